@@ -21,6 +21,49 @@ class Spacing:
     slice: float | None = None
 
 
+@dataclass(frozen=True)
+class Panel:
+    """The part of a screenshot that shows the B-scan."""
+
+    rows: slice
+    columns: slice
+    picture_shape: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layout:
+    """How the pixels lie in their source, so that results can be written onto its grid.
+
+    Attributes:
+        axes: The axes of a NIfTI array on this grid that count B-scans, rows and columns.
+        affine: From that array's indices to RAS coordinates, where the source has a geometry.
+        unit: NIfTI's name for the affine's unit.
+        mirrored: The source stores the columns from right to left of the fundus view.
+        panel: Set for a screenshot.
+        dicom_frames: For each B-scan of a DICOM source, its file and its frame there, from 0.
+    """
+
+    axes: tuple[int, int, int] = (2, 1, 0)
+    affine: np.ndarray | None = None
+    unit: str = "mm"
+    mirrored: bool = False
+    panel: Panel | None = None
+    dicom_frames: tuple[tuple[Path, int], ...] = ()
+
+    def from_source(self, stack: np.ndarray) -> np.ndarray:
+        """Turn (..., rows, columns) as the source has them into the scan's."""
+        if self.panel:
+            stack = stack[..., self.panel.rows, self.panel.columns]
+        return stack[..., ::-1] if self.mirrored else stack
+
+    def to_source(self, stack: np.ndarray) -> np.ndarray:
+        """Undo `from_source`, with zeros around a screenshot's panel."""
+        shape = self.panel.picture_shape if self.panel else stack.shape[-2:]
+        whole = np.zeros((*stack.shape[:-2], *shape), stack.dtype)
+        self.from_source(whole)[...] = stack
+        return whole
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scan:
     """One B-scan or a stack of them. What the file does not give stays `None`.
@@ -37,6 +80,7 @@ class Scan:
         positions_mm: Each B-scan's distance from the first, rising, where the file gives positions.
         patient: The file's patient id, never a name.
         acquired: The day of the examination.
+        layout: What the writers need to put results on the source's grid.
     """
 
     pixels: np.ndarray = field(repr=False)
@@ -50,3 +94,4 @@ class Scan:
     positions_mm: tuple[float, ...] | None = field(default=None, repr=False)
     patient: str | None = field(default=None, repr=False)
     acquired: date | None = None
+    layout: Layout = field(default=Layout(), repr=False)

@@ -1,0 +1,77 @@
+"""What a file's numbers say about spacing, side and the lie of the B-scans on the retina."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from octwave.io.scan import Eye, Pattern, Side, Spacing
+
+_PRINT_PITCHES_MM = [25.4 / dpi for dpi in (72, 96, 150, 300)]
+_MAX_PIXEL_MM = 0.5
+_MAX_SLICE_MM = 3.0
+_PARALLEL = 0.9999  # cosine; the spokes of a 192-line star are 0.94 degrees apart
+_ALONG_AXIS = 0.9  # cosine; rasters are often tilted a few degrees towards the disc
+_EYES: dict[str, Eye] = {"R": "OD", "OD": "OD", "L": "OS", "OS": "OS"}
+
+
+def parse_eye(text: str | None) -> Eye | None:
+    return _EYES.get((text or "").strip().upper())
+
+
+def real_spacing(axial: float | None, lateral: float | None, between: float | None = None) -> Spacing:
+    """Keep the distances, in mm, that can be an OCT scan's, and drop what software fills in."""
+
+    def real(distance: float | None, limit: float) -> float | None:
+        return float(distance) if distance and 0 < distance <= limit and distance != 1 else None
+
+    if axial and axial == lateral and any(math.isclose(axial, p, rel_tol=1e-3) for p in _PRINT_PITCHES_MM):
+        axial = lateral = None
+    return Spacing(real(axial, _MAX_PIXEL_MM), real(lateral, _MAX_PIXEL_MM), real(between, _MAX_SLICE_MM))
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """How B-scans lie. `order` sorts them across the raster; the other fields hold after sorting."""
+
+    order: list[int]
+    pattern: Pattern = "raster"
+    mirrored: bool = False
+    first_bscan: Side | None = None
+    positions: tuple[float, ...] | None = None
+
+    @property
+    def step(self) -> float | None:
+        return self.positions[-1] / (len(self.positions) - 1) if self.positions else None
+
+
+def arrange(starts: np.ndarray, ends: np.ndarray) -> Arrangement:
+    """Arrange lines from their end points, (B-scans, 2 or 3): right, down and into the fundus view."""
+    stored = list(range(len(starts)))
+    lengths = np.linalg.norm(ends - starts, axis=1, keepdims=True)
+    if not (np.isfinite(lengths).all() and lengths.all()):
+        return Arrangement(stored)
+    directions = (ends - starts) / lengths
+    along = directions[0]
+    centres = (starts + ends) / 2
+    shifts = centres - centres[0]
+    shifts -= np.outer(shifts @ along, along)
+    reach = np.linalg.norm(shifts, axis=1)
+    share_a_centre = reach.max() < 0.01 * lengths[0, 0]
+    if (directions @ along).min() < (_PARALLEL if share_a_centre else _ALONG_AXIS):
+        return Arrangement(stored, "radial")
+
+    mirrored = bool(along[0] < -_ALONG_AXIS)
+    if reach.max() < 1e-6:
+        return Arrangement(stored, mirrored=mirrored)
+    across = shifts[reach.argmax()] / reach.max()
+    offsets = shifts @ across
+    order = np.argsort(offsets, kind="stable")
+    positions = offsets[order] - offsets.min()
+    side: Side = "superior" if across[1] > 0 else "inferior"
+    return Arrangement(
+        order.tolist(),
+        mirrored=mirrored,
+        first_bscan=side if min(abs(across[1]), abs(along[0])) > _ALONG_AXIS else None,
+        positions=tuple(positions.tolist()) if np.diff(positions).min() > 1e-6 else None,
+    )

@@ -1,0 +1,67 @@
+"""What every reader runs under: size limits, silence, and one kind of error."""
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from octwave.errors import InputError
+
+MAX_BSCANS = 4096
+MAX_BSCAN_PIXELS = 2**26
+MAX_VOXELS = 2**30
+
+_STDERR = 2
+_silence_lock = threading.RLock()  # the warning filters and stderr belong to the whole process
+
+
+class NotABScanError(InputError):
+    """A sound DICOM file that holds something else, such as a fundus photograph."""
+
+
+def damaged(path: Path, cause: str = "it is truncated, damaged or of another format") -> InputError:
+    return InputError(f"{path} cannot be read: {cause}. Export or copy it again.")
+
+
+def check_size(path: Path, *shape: int) -> None:
+    """Refuse three axes that no scan has, before any memory is spent on them."""
+    size = " x ".join(map(str, shape))
+    fewest, *plane = sorted(map(int, shape))
+    if fewest < 1:
+        raise damaged(path, f"its header gives the size {size}")
+    if fewest > MAX_BSCANS or math.prod(plane) > MAX_BSCAN_PIXELS or fewest * math.prod(plane) > MAX_VOXELS:
+        raise InputError(f"{path} is too large for an OCT scan ({size} pixels). Export it in parts.")
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    # libtiff, ITK and GDCM write to the file descriptor, past sys.stderr.
+    with _silence_lock, warnings.catch_warnings(action="ignore"), Path(os.devnull).open("wb") as nowhere:
+        terminal = os.dup(_STDERR)
+        os.dup2(nowhere.fileno(), _STDERR)
+        try:
+            yield
+        finally:
+            os.dup2(terminal, _STDERR)
+            os.close(terminal)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame any failure on `path`. A library's own words are left out: they may quote the header."""
+    try:
+        with _silenced():
+            yield
+    except (InputError, ImportError):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or path} does not exist. Check the path.") from error
+    except PermissionError as error:
+        raise InputError(f"{path} may not be read. Check its permissions.") from error
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in memory. Close other programs, or split it.") from error
+    except Exception as error:
+        raise damaged(path) from error

@@ -1,0 +1,114 @@
+"""Reading label maps, in the forms that drawing tools save them."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from octwave.errors import InputError
+from octwave.io import pictures, volumes
+from octwave.io.formats import reader_for
+from octwave.io.guard import reading
+from octwave.io.scan import Scan
+from octwave.io.scans import existing, files_by_reader
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_WHITES = (255, 65535)
+_SAVE_AS_LABELS = "Save it as a grey or palette PNG, or as NIfTI, holding class numbers."
+
+
+def read_mask(path: str | Path, scan: Scan | None = None) -> np.ndarray:
+    """Read uint8 labels as (B-scans, rows, columns), from a picture, a folder of them, or a volume.
+
+    Given its `scan`, a mask gets that scan's axes and must have its size. Without one, a volume's
+    axes are told from its own header.
+    """
+    path = existing(path)
+    with reading(path):
+        if not path.is_dir() and reader_for(path) is volumes.read:
+            values = _orient(volumes.load(path), scan)
+        else:
+            values = _read_pictures(path)
+        labels = _to_labels(values, path)
+    return np.require(labels if scan is None else _fit(labels, scan, path), requirements=["C", "W"])
+
+
+def _source_shape(scan: Scan) -> tuple[int, ...]:
+    panel = scan.layout.panel
+    return (len(scan.pixels), *panel.picture_shape) if panel else scan.pixels.shape
+
+
+def _orient(volume: volumes.Volume, scan: Scan | None) -> np.ndarray:
+    if scan is None:
+        return volume.array.transpose(volume.axes())
+    like_scan = volume.array.transpose(scan.layout.axes)
+    if like_scan.shape != _source_shape(scan):
+        with suppress(InputError):  # then the sizes are what to report
+            return volume.array.transpose(volume.axes())
+    return like_scan
+
+
+def _fit(labels: np.ndarray, scan: Scan, path: Path) -> np.ndarray:
+    if labels.shape != _source_shape(scan):
+        found, wanted = (" x ".join(map(str, shape)) for shape in (labels.shape, _source_shape(scan)))
+        raise InputError(
+            f"{path} is {found} (B-scans x rows x columns) but its scan {scan.source} is {wanted}. "
+            "Save the mask on the scan's own grid."
+        )
+    return scan.layout.from_source(labels)
+
+
+def _read_pictures(path: Path) -> np.ndarray:
+    files = files_by_reader(path).get(pictures.read, []) if path.is_dir() else [path]
+    if not files or reader_for(files[0]) is not pictures.read:
+        raise InputError(f"{path} is not in a mask format. {_SAVE_AS_LABELS}")
+    slices = []
+    colours: set[int] = set()
+    for file in files:
+        for page in pictures.pages(file):
+            if file.suffix.lower() in (".jpg", ".jpeg"):
+                slices.append(_threshold(np.asarray(page.convert("L")), file))
+            elif page.mode in ("1", "L", "P") or page.mode[0] in "IF":
+                slices.append(np.asarray(page))
+            else:
+                slices.append(_from_colour(page, colours))
+            if len(colours) > 1:
+                raise InputError(f"{path} has several colours, which name no classes. {_SAVE_AS_LABELS}")
+    return pictures.stack_slices(slices, path)
+
+
+def _from_colour(page: "Image", colours: set[int]) -> np.ndarray:
+    """The values of a grey picture; of a coloured one, where it is painted, noting its `colours`."""
+    rgba = np.asarray(page.convert("RGBA"))
+    rgb = rgba[..., :3] * (rgba[..., 3:] > 0)
+    if (rgb == rgb[..., :1]).all():
+        return rgb[..., 0]
+    packed = rgb @ np.array([1 << 16, 1 << 8, 1])
+    colours.update(np.unique(packed[packed > 0]).tolist())
+    return packed > 0
+
+
+def _threshold(grey: np.ndarray, path: Path) -> np.ndarray:
+    """Undo JPEG's ringing round a mask of two levels."""
+    if not grey.any():
+        return grey
+    level = np.median(grey[grey > grey.max() / 2])
+    undecided = np.abs(grey - level / 2) < level / 4
+    stray = undecided | (grey > level + 64)
+    if level < 32 or stray.sum() > 0.1 * (grey > level / 2).sum():
+        raise InputError(f"{path} is a JPEG whose labels cannot be told from its noise. {_SAVE_AS_LABELS}")
+    return grey > level / 2
+
+
+def _to_labels(values: np.ndarray, path: Path) -> np.ndarray:
+    if values.dtype.kind == "f" and not all(np.allclose(v, np.rint(v), rtol=0, atol=1e-3) for v in values):
+        raise InputError(f"{path} holds fractional values, not class numbers. Round or threshold it.")
+    low, high = round(float(values.min())), round(float(values.max()))
+    if high in _WHITES and all(((v == 0) | (v == high)).all() for v in values):
+        return (values > 0).astype(np.uint8, order="C")
+    if low < 0 or high > 255:
+        raise InputError(f"{path} holds values from {low} to {high}. Number its classes from 0 to 255.")
+    return (np.rint(values) if values.dtype.kind == "f" else values).astype(np.uint8, order="C")

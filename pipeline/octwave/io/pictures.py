@@ -1,0 +1,61 @@
+"""PNG, JPEG, BMP and TIFF: one picture, the pages of a TIFF, or a folder of slices."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from octwave.errors import InputError
+from octwave.io.guard import check_size, reading
+from octwave.io.intensity import to_display
+from octwave.io.scan import Scan
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+_PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "TIFF")
+
+
+def pages(path: Path) -> Iterator["Image"]:
+    """The pictures in a file, turned as their EXIF orientation says."""
+    from PIL import Image, ImageOps
+
+    with reading(path), Image.open(path, formats=_PILLOW_FORMATS) as image:
+        # Further frames in the other formats are previews or animation.
+        count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        for index in range(count):
+            image.seek(index)
+            check_size(path, count, image.height, image.width)
+            yield ImageOps.exif_transpose(image)
+
+
+def stack_slices(slices: Sequence[np.ndarray], source: Path) -> np.ndarray:
+    sizes = sorted({" x ".join(map(str, piece.shape[:2])) for piece in slices})
+    if len(sizes) > 1:
+        raise InputError(
+            f"{source} is not one stack: it holds pictures of {sizes[0]} and of {sizes[1]} pixels. "
+            "Take out those that are not its B-scans, or give them as separate files, without --volume."
+        )
+    return np.stack(slices)
+
+
+def read_grey(files: Sequence[Path], source: Path) -> np.ndarray:
+    """The pages of `files` as one stack of display intensities."""
+    slices: list[np.ndarray] = []
+    for file in files:
+        slices += [np.asarray(p if p.mode[0] in "IF" else p.convert("L")) for p in pages(file)]
+        check_size(source, len(slices), *slices[0].shape)
+    if len({piece.dtype for piece in slices}) > 1:
+        slices = [to_display(piece[None])[0] for piece in slices]
+    return to_display(stack_slices(slices, source))
+
+
+def read_stack(files: Sequence[Path], source: Path) -> Scan:
+    pixels = read_grey(files, source)
+    return Scan(pixels=pixels, source=source, format="picture" if len(pixels) == 1 else "picture stack")
+
+
+def read(path: Path) -> list[Scan]:
+    return [read_stack([path], path)]

@@ -1,0 +1,103 @@
+"""From paths to scans: what a folder holds, and reading it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from natsort import natsorted, ns
+
+from octwave.errors import InputError
+from octwave.io import dicom, pictures, volumes
+from octwave.io.formats import READERS, Reader, is_scan_file, reader_for
+from octwave.io.guard import reading
+from octwave.io.scan import Scan
+
+_NATURAL = ns.PATH | ns.IGNORECASE
+
+
+def read_scans(path: str | Path, *, bscan_axis: int | None = None) -> list[Scan]:
+    """Read every scan in a file, or in a folder of slices, DICOM series or a Heidelberg XML export.
+
+    Args:
+        path: The file or folder.
+        bscan_axis: For NIfTI, NRRD and MetaImage, the header's axis (0, 1 or 2) that counts B-scans.
+
+    Raises:
+        NotABScanError: The file is sound DICOM, but of something else.
+        InputError: The input is missing, damaged or ambiguous.
+    """
+    path = existing(path)
+    with reading(path):
+        scans = _read_folder(path) if path.is_dir() else _read_file(path, bscan_axis)
+    return [replace(scan, series=index) for index, scan in enumerate(scans)]
+
+
+def read_scan(path: str | Path, *, bscan_axis: int | None = None) -> Scan:
+    """Like `read_scans`, for a path that holds exactly one."""
+    scans = read_scans(path, bscan_axis=bscan_axis)
+    if len(scans) > 1:
+        raise InputError(f"{path} holds {len(scans)} scans where one is needed. Export each on its own.")
+    return scans[0]
+
+
+def find_scans(path: str | Path, *, volume: bool = False) -> list[Path]:
+    """The paths at or under `path` to call `read_scans` on, in natural order, damaged files included.
+
+    A folder is listed for the DICOM series in it or, with `volume`, for its pictures.
+    """
+    path = existing(path)
+    return natsorted(_walk(path, volume, set()), alg=_NATURAL) if path.is_dir() else [path]
+
+
+def existing(path: str | Path) -> Path:
+    path = Path(path)
+    with reading(path):
+        path.stat()
+    return path
+
+
+def files_by_reader(folder: Path) -> dict[Reader | None, list[Path]]:
+    """The scan files directly in a folder, in natural order."""
+    files: dict[Reader | None, list[Path]] = {}
+    for file in natsorted(folder.iterdir(), alg=_NATURAL):
+        if not file.is_dir() and is_scan_file(file):
+            files.setdefault(reader_for(file), []).append(file)
+    return files
+
+
+def _walk(folder: Path, volume: bool, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:  # links may form a loop
+        return
+    visited.add(folder.resolve())
+    try:
+        files = files_by_reader(folder)
+    except PermissionError:
+        yield folder
+        return
+    series, files[dicom.read] = dicom.group_series(files.get(dicom.read, []))
+    if series or (volume and files.pop(pictures.read, None)):
+        yield folder
+    for group in files.values():
+        yield from group
+    for child in sorted(folder.iterdir()):
+        if child.is_dir() and not child.name.startswith("."):
+            yield from _walk(child, volume, visited)
+
+
+def _read_file(path: Path, bscan_axis: int | None) -> list[Scan]:
+    reader = reader_for(path)
+    if reader is None:
+        raise InputError(f"{path} is not in a known scan format. Give one of: {', '.join(READERS)}.")
+    return volumes.read(path, bscan_axis) if reader is volumes.read else reader(path)
+
+
+def _read_folder(folder: Path) -> list[Scan]:
+    files = files_by_reader(folder)
+    series, alone = dicom.group_series(files.get(dicom.read, []))
+    if series:
+        return [dicom.read_series(members, folder) for members in series]
+    if pictures.read in files:
+        return [pictures.read_stack(files[pictures.read], folder)]
+    if len(alone) == 1:
+        return dicom.read(alone[0])
+    raise InputError(f"{folder} holds no stack of pictures, DICOM series or XML export. Name a file in it.")

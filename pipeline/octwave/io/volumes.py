@@ -1,0 +1,124 @@
+"""NIfTI, NRRD and MetaImage: arrays whose header does not say which axis is which."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from octwave.errors import InputError
+from octwave.io.geometry import real_spacing
+from octwave.io.guard import check_size
+from octwave.io.intensity import to_display
+from octwave.io.scan import Layout, Scan
+
+_NIFTI_SUFFIXES = (".nii", ".nii.gz")
+_NRRD_SUFFIXES = (".nrrd", ".nhdr")
+SUFFIXES = (*_NIFTI_SUFFIXES, *_NRRD_SUFFIXES, ".mha", ".mhd")
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A three-axis array in its header's order (i, j, k), with the header's geometry."""
+
+    path: Path
+    format: str
+    array: np.ndarray
+    steps: np.ndarray
+    affine: np.ndarray
+    unit: str
+
+    def axes(self, bscan_axis: int | None = None) -> tuple[int, int, int]:
+        """The axes that count B-scans, rows and columns."""
+        if bscan_axis is None:
+            bscan_axis = self._bscan_axis()
+        elif bscan_axis not in range(3):
+            raise InputError(f"{self.path} has no axis {bscan_axis}. Give --bscan-axis 0, 1 or 2.")
+        # Axis 1 is the rows both in ITK's (columns, rows, B-scans) and in NumPy's (B-scans, rows, columns).
+        rows, columns = (axis for axis in (1, 2, 0) if axis != bscan_axis)
+        if self.tells_apart(rows, columns) and self.steps[columns] < self.steps[rows]:
+            rows, columns = columns, rows  # OCT samples depth more finely than width
+        return bscan_axis, rows, columns
+
+    def tells_apart(self, first: int, second: int) -> bool:
+        steps = self.steps[[first, second]]
+        return not np.isclose(*steps, rtol=0.01) and 1 not in steps
+
+    def _bscan_axis(self) -> int:
+        shape = self.array.shape
+        if 1 in shape:
+            return shape.index(1)
+        coarsest = [axis for axis in range(3) if np.isclose(self.steps[axis], self.steps.max(), rtol=0.01)]
+        shortest, *others = sorted(coarsest, key=lambda axis: shape[axis])
+        if all(2 * shape[shortest] <= shape[axis] for axis in others):
+            return shortest
+        raise InputError(
+            f"{self.path}: neither its size ({' x '.join(map(str, shape))}) nor its spacing tells which "
+            "axis counts the B-scans. Give --bscan-axis 0, 1 or 2."
+        )
+
+
+def load(path: Path) -> Volume:
+    return _load_nifti(path) if path.name.lower().endswith(_NIFTI_SUFFIXES) else _load_with_itk(path)
+
+
+def read(path: Path, bscan_axis: int | None = None) -> list[Scan]:
+    volume = load(path)
+    bscans, rows, columns = volume.axes(bscan_axis)
+    if not volume.tells_apart(rows, columns) and _layers_run_down(
+        volume.array.transpose(bscans, rows, columns)
+    ):
+        rows, columns = columns, rows
+    pixels = to_display(volume.array.transpose(bscans, rows, columns))
+    mm = [None if step == 1 else step * _MM_PER_UNIT.get(volume.unit, 1) for step in volume.steps]
+    spacing = real_spacing(mm[rows], mm[columns], mm[bscans] if len(pixels) > 1 else None)
+    layout = Layout(axes=(bscans, rows, columns), affine=volume.affine, unit=volume.unit)
+    return [Scan(pixels=pixels, source=path, format=volume.format, spacing=spacing, layout=layout)]
+
+
+def _layers_run_down(stack: np.ndarray) -> bool:
+    """Whether the retina's bright band plainly crosses the middle B-scan from top to bottom."""
+    bscan = stack[len(stack) // 2].astype(np.float32)
+    down, across = (p.max() - max(p[0], p[-1]) for p in (bscan.mean(axis=0), bscan.mean(axis=1)))
+    return bool(down > 3 * across and down > 1.5 * bscan.std())
+
+
+def _three_axes(path: Path, shape: tuple[int, ...], is_scalar: bool) -> tuple[int, ...]:
+    if not is_scalar or len(shape) < 2 or any(size != 1 for size in shape[3:]):
+        raise InputError(f"{path} is not a grey picture or volume. Save one channel with two or three axes.")
+    shape = (*shape, 1)[:3]
+    check_size(path, *shape)
+    return shape
+
+
+def _load_nifti(path: Path) -> Volume:
+    import nibabel
+
+    image = nibabel.load(path, mmap=False)
+    assert isinstance(image, nibabel.Nifti1Image)
+    shape = _three_axes(path, image.shape, image.get_data_dtype().kind in "uif")
+    # Through str, so that the float32 nearest to 0.0039 reads as 0.0039.
+    steps = np.array([float(str(step)) for step in (*image.header.get_zooms(), 1)[:3]])
+    array = np.asarray(image.dataobj).reshape(shape)
+    return Volume(path, "NIfTI", array, steps, image.affine, image.header.get_xyzt_units()[0])
+
+
+def _load_with_itk(path: Path) -> Volume:
+    import SimpleITK
+
+    is_nrrd = path.suffix.lower() in _NRRD_SUFFIXES
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    shape = _three_axes(path, reader.GetSize(), reader.GetNumberOfComponents() == 1)
+    array = SimpleITK.GetArrayFromImage(reader.Execute()).T.reshape(shape)
+
+    count = reader.GetDimension()
+    used = min(count, 3)
+    steps = np.array((*reader.GetSpacing(), 1)[:3])
+    affine = np.eye(4)
+    affine[:used, :used] = np.reshape(reader.GetDirection(), (count, count))[:used, :used] * steps[:used]
+    affine[:used, 3] = reader.GetOrigin()[:used]
+    return Volume(path, "NRRD" if is_nrrd else "MetaImage", array, steps, LPS_TO_RAS @ affine, "mm")

@@ -1,0 +1,75 @@
+"""Writing label and probability maps onto the grid of the scan's source."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from octwave.io.scan import Scan
+from octwave.io.volumes import LPS_TO_RAS
+
+
+def write_mask(mask: np.ndarray, scan: Scan, stem: Path) -> Path:
+    """Write (B-scans, rows, columns) labels to `stem`.png for one B-scan, else to `stem`.nii.gz."""
+    return _write(on_source_grid(mask, scan)[None], scan, stem, ".png")
+
+
+def write_probabilities(probabilities: np.ndarray, scan: Scan, stem: Path) -> Path:
+    """Write (classes, B-scans, rows, columns) probabilities from 0 to 255.
+
+    One B-scan goes to `stem`.tif with a page per class, a volume to `stem`.nii.gz with classes last.
+    """
+    return _write(on_source_grid(probabilities, scan), scan, stem, ".tif")
+
+
+def on_source_grid(maps: np.ndarray, scan: Scan) -> np.ndarray:
+    if maps.shape[-3:] != scan.pixels.shape:
+        raise ValueError(f"a map of shape {maps.shape} does not fit a scan of shape {scan.pixels.shape}")
+    return scan.layout.to_source(maps.astype(np.uint8, copy=False))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file that becomes `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write(maps: np.ndarray, scan: Scan, stem: Path, picture_suffix: str) -> Path:
+    is_picture = len(scan.pixels) == 1
+    path = Path(f"{stem}{picture_suffix if is_picture else '.nii.gz'}")
+    with replacing(path) as partial:
+        if is_picture:
+            _save_pages(maps[:, 0], partial)
+        else:
+            _save_nifti(maps, scan, partial)
+    return path
+
+
+def _save_pages(pages: np.ndarray, path: Path) -> None:
+    from PIL import Image
+
+    first, *others = map(Image.fromarray, pages)
+    first.save(path, save_all=bool(others), append_images=others, compression="tiff_adobe_deflate")
+
+
+def _save_nifti(maps: np.ndarray, scan: Scan, path: Path) -> None:
+    import nibabel
+
+    layout, spacing = scan.layout, scan.spacing
+    array = np.moveaxis(maps, (1, 2, 3), layout.axes)
+    affine = layout.affine
+    if affine is None:
+        # NIfTI cannot leave a step out; 1 is what `real_spacing` reads as unknown.
+        affine = LPS_TO_RAS @ np.diag([spacing.lateral or 1, spacing.axial or 1, spacing.slice or 1, 1])
+    image = nibabel.Nifti1Image(array if len(maps) > 1 else array[..., 0], affine)
+    image.set_qform(affine, code="aligned")
+    image.header.set_xyzt_units(layout.unit)
+    nibabel.save(image, path)  # at gzip's fastest level
