@@ -1,5 +1,6 @@
 """Files to `Scan`s, and results back onto the files' own grids."""
 
+from octwave.io.dicom_results import write_dicom_seg, write_dicom_sr
 from octwave.io.formats import is_scan_file, scan_stem
 from octwave.io.guard import NotABScanError
 from octwave.io.masks import read_mask
@@ -18,6 +19,8 @@ __all__ = [
     "read_scan",
     "read_scans",
     "scan_stem",
+    "write_dicom_seg",
+    "write_dicom_sr",
     "write_mask",
     "write_probabilities",
 ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +13,7 @@ from octwave.io.dicom_geometry import Frame, place
 from octwave.io.geometry import parse_eye
 from octwave.io.guard import NotABScanError, check_size, damaged, reading
 from octwave.io.intensity import to_display, to_grey
-from octwave.io.scan import Scan
+from octwave.io.scan import Layout, Scan
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -26,7 +25,6 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 def has_signature(path: Path) -> bool:
-    """Archives often name their files by number or UID, without an extension."""
     with suppress(OSError), path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
     return False
@@ -85,25 +83,21 @@ def read_series(files: Sequence[Path], source: Path) -> Scan:
             pictures += _decode(file, dataset)
             frames += [Frame(file, dataset, index) for index in range(_frame_count(dataset))]
 
-    arrangement, spacing, layout = place(frames)
-    stack = np.stack([layout.from_source(pictures[index]) for index in arrangement.order])
+    arrangement, spacing, affine = place(frames)
+    stack = np.stack([pictures[index] for index in arrangement.order])
     pictures.clear()
-    frame = frames[0]
-    return Scan(
+    origins = tuple((frames[index].file, frames[index].index) for index in arrangement.order)
+    scan = Scan(
         pixels=to_display(stack),
         source=source,
         format="DICOM",
         spacing=spacing,
-        eye=parse_eye(_laterality(frame)),
-        pattern=arrangement.pattern,
-        first_bscan=arrangement.first_bscan,
-        positions_mm=arrangement.positions,
-        patient=str(frame.dataset.get("PatientID") or "") or None,
-        acquired=_acquired(frame.dataset),
-        layout=replace(
-            layout, dicom_frames=tuple((frames[i].file, frames[i].index) for i in arrangement.order)
-        ),
+        eye=parse_eye(_laterality(frames[0])),
+        patient=str(frames[0].dataset.get("PatientID") or "") or None,
+        acquired=_acquired(frames[0].dataset),
+        layout=Layout(affine=affine, dicom_frames=origins),
     )
+    return arrangement.describe(scan)
 
 
 def _frame_count(dataset: "Dataset") -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from octwave.errors import InputError
 from octwave.io.geometry import Arrangement, arrange, real_spacing
-from octwave.io.scan import Layout, Spacing
+from octwave.io.scan import Spacing
 from octwave.io.volumes import LPS_TO_RAS
 
 if TYPE_CHECKING:
@@ -39,13 +39,13 @@ class Frame:
         return int(self.dataset.get("InstanceNumber") or 0) + int(number or 0)
 
 
-def place(frames: Sequence[Frame]) -> tuple[Arrangement, Spacing, Layout]:
+def place(frames: Sequence[Frame]) -> tuple[Arrangement, Spacing, np.ndarray | None]:
+    """The frames' arrangement and spacing, and their NIfTI affine where they have patient coordinates."""
     numbered = sorted(range(len(frames)), key=lambda index: frames[index].number)
     frames = [frames[index] for index in numbered]
     pixel = _pixel_spacing(frames)
     width = frames[0].dataset.Columns * pixel.lateral if pixel.lateral else None
-    origins = _vectors(frames, "PlanePositionSequence", "ImagePositionPatient", 3)
-    cosines = _vectors(frames, "PlaneOrientationSequence", "ImageOrientationPatient", 6)
+    origins, cosines = _planes(frames)
 
     arrangement = _arrange_on_localizer(frames, width)
     affine = None
@@ -63,7 +63,23 @@ def place(frames: Sequence[Frame]) -> tuple[Arrangement, Spacing, Layout]:
         between = _stated_step(frames)
     spacing = real_spacing(pixel.axial, pixel.lateral, between)
     arrangement = replace(arrangement, order=[numbered[index] for index in arrangement.order])
-    return arrangement, spacing, Layout(affine=affine, mirrored=arrangement.mirrored)
+    return arrangement, spacing, affine
+
+
+def has_patient_geometry(frames: Sequence[Frame]) -> bool:
+    origins, cosines = _planes(frames)
+    if origins is None or cosines is None or not frames[0].dataset.get("FrameOfReferenceUID"):
+        return False
+    are_parallel = np.allclose(cosines, cosines[0], atol=1e-4)
+    are_distinct = len(np.unique(origins, axis=0)) == len(frames)
+    return are_parallel and are_distinct and bool(frames[0].get("PixelMeasuresSequence", "PixelSpacing"))
+
+
+def _planes(frames: Sequence[Frame]) -> tuple[np.ndarray | None, np.ndarray | None]:
+    return (
+        _vectors(frames, "PlanePositionSequence", "ImagePositionPatient", 3),
+        _vectors(frames, "PlaneOrientationSequence", "ImageOrientationPatient", 6),
+    )
 
 
 def _vectors(frames: Sequence[Frame], group: str, keyword: str, length: int) -> np.ndarray | None:

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from octwave.io import dicom, pictures, volumes
+from octwave.io import dicom, heidelberg_e2e, heidelberg_vol, heidelberg_xml, pictures, topcon, volumes, zeiss
 from octwave.io.scan import Scan
 
 Reader = Callable[[Path], list[Scan]]
 
-READERS: dict[str, Reader] = {
-    suffix: family.read for family in (pictures, volumes, dicom) for suffix in family.SUFFIXES
-}
+_FAMILIES = (pictures, volumes, dicom, heidelberg_vol, heidelberg_xml, heidelberg_e2e, topcon, zeiss)
+READERS: dict[str, Reader] = {suffix: family.read for family in _FAMILIES for suffix in family.SUFFIXES}
 
 
 def known_suffix(path: Path) -> str:
@@ -18,9 +17,13 @@ def known_suffix(path: Path) -> str:
 
 
 def reader_for(path: Path) -> Reader | None:
-    if suffix := known_suffix(path):
-        return READERS[suffix]
-    return dicom.read if path.name != "DICOMDIR" and dicom.has_signature(path) else None
+    reader = READERS.get(known_suffix(path))
+    if reader is heidelberg_xml.read and not heidelberg_xml.is_export(path):
+        return None
+    # Archives name DICOM files by number or UID, or even .img.
+    if reader in (None, zeiss.read) and path.name != "DICOMDIR" and dicom.has_signature(path):
+        return dicom.read
+    return reader
 
 
 def is_scan_file(path: str | Path) -> bool:

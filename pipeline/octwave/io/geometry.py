@@ -1,11 +1,11 @@
 """What a file's numbers say about spacing, side and the lie of the B-scans on the retina."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from octwave.io.scan import Eye, Pattern, Side, Spacing
+from octwave.io.scan import Eye, Pattern, Scan, Side, Spacing
 
 _PRINT_PITCHES_MM = [25.4 / dpi for dpi in (72, 96, 150, 300)]
 _MAX_PIXEL_MM = 0.5
@@ -43,6 +43,17 @@ class Arrangement:
     @property
     def step(self) -> float | None:
         return self.positions[-1] / (len(self.positions) - 1) if self.positions else None
+
+    def describe(self, scan: Scan) -> Scan:
+        """Complete a scan whose B-scans are in `order`, and put its columns in the fundus view's order."""
+        return replace(
+            scan,
+            pixels=scan.pixels[..., ::-1].copy() if self.mirrored else scan.pixels,
+            pattern=self.pattern,
+            first_bscan=self.first_bscan,
+            positions_mm=self.positions,
+            layout=replace(scan.layout, mirrored=self.mirrored),
+        )
 
 
 def arrange(starts: np.ndarray, ends: np.ndarray) -> Arrangement:

@@ -1,5 +1,6 @@
 """What every reader runs under: size limits, silence, and one kind of error."""
 
+import logging
 import math
 import os
 import threading
@@ -19,7 +20,7 @@ _silence_lock = threading.RLock()  # the warning filters and stderr belong to th
 
 
 class NotABScanError(InputError):
-    """A sound DICOM file that holds something else, such as a fundus photograph."""
+    """A sound file that holds something else, such as a fundus photograph."""
 
 
 def damaged(path: Path, cause: str = "it is truncated, damaged or of another format") -> InputError:
@@ -37,23 +38,25 @@ def check_size(path: Path, *shape: int) -> None:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
-    # libtiff, ITK and GDCM write to the file descriptor, past sys.stderr.
+def silenced() -> Iterator[None]:
+    """Drop libraries' warnings and logs, and what libtiff, ITK and GDCM write past `sys.stderr`."""
     with _silence_lock, warnings.catch_warnings(action="ignore"), Path(os.devnull).open("wb") as nowhere:
-        terminal = os.dup(_STDERR)
+        terminal, disabled_level = os.dup(_STDERR), logging.root.manager.disable
+        logging.disable()
         os.dup2(nowhere.fileno(), _STDERR)
         try:
             yield
         finally:
             os.dup2(terminal, _STDERR)
             os.close(terminal)
+            logging.disable(disabled_level)
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Blame any failure on `path`. A library's own words are left out: they may quote the header."""
     try:
-        with _silenced():
+        with silenced():
             yield
     except (InputError, ImportError):
         raise

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _WHITES = (255, 65535)
+_RINGING = 24  # grey levels
 _SAVE_AS_LABELS = "Save it as a grey or palette PNG, or as NIfTI, holding class numbers."
 
 
@@ -62,28 +63,30 @@ def _fit(labels: np.ndarray, scan: Scan, path: Path) -> np.ndarray:
 
 
 def _read_pictures(path: Path) -> np.ndarray:
-    files = files_by_reader(path).get(pictures.read, []) if path.is_dir() else [path]
+    files = files_by_reader(path)[pictures.read] if path.is_dir() else [path]
     if not files or reader_for(files[0]) is not pictures.read:
         raise InputError(f"{path} is not in a mask format. {_SAVE_AS_LABELS}")
     slices = []
     colours: set[int] = set()
     for file in files:
-        for page in pictures.pages(file):
-            if file.suffix.lower() in (".jpg", ".jpeg"):
-                slices.append(_threshold(np.asarray(page.convert("L")), file))
-            elif page.mode in ("1", "L", "P") or page.mode[0] in "IF":
-                slices.append(np.asarray(page))
-            else:
-                slices.append(_from_colour(page, colours))
-            if len(colours) > 1:
-                raise InputError(f"{path} has several colours, which name no classes. {_SAVE_AS_LABELS}")
+        with reading(file):
+            slices += [_page_values(page, file, colours) for page in pictures.pages(file)]
+    if len(colours) > 1:
+        raise InputError(f"{path} has several colours, which name no classes. {_SAVE_AS_LABELS}")
     return pictures.stack_slices(slices, path)
 
 
-def _from_colour(page: "Image", colours: set[int]) -> np.ndarray:
-    """The values of a grey picture; of a coloured one, where it is painted, noting its `colours`."""
+def _page_values(page: "Image", file: Path, colours: set[int]) -> np.ndarray:
+    """A page's numbers or, if it is in colour, where it is painted; its paints are added to `colours`."""
+    if file.suffix.lower() in (".jpg", ".jpeg"):
+        return _threshold(np.asarray(page.convert("L")), file)
+    if page.mode in ("1", "L", "P") or page.mode[0] in "IF":
+        return np.asarray(page)
     rgba = np.asarray(page.convert("RGBA"))
-    rgb = rgba[..., :3] * (rgba[..., 3:] > 0)
+    opaque = rgba[..., 3] > 0
+    rgb = rgba[..., :3] * opaque[..., None]
+    if not rgb.any() and not opaque.all():
+        return opaque  # black paint on a transparent layer
     if (rgb == rgb[..., :1]).all():
         return rgb[..., 0]
     packed = rgb @ np.array([1 << 16, 1 << 8, 1])
@@ -96,10 +99,11 @@ def _threshold(grey: np.ndarray, path: Path) -> np.ndarray:
     if not grey.any():
         return grey
     level = np.median(grey[grey > grey.max() / 2])
-    undecided = np.abs(grey - level / 2) < level / 4
-    stray = undecided | (grey > level + 64)
-    if level < 32 or stray.sum() > 0.1 * (grey > level / 2).sum():
-        raise InputError(f"{path} is a JPEG whose labels cannot be told from its noise. {_SAVE_AS_LABELS}")
+    # Ringing changes from pixel to pixel, whereas a third level fills whole patches.
+    between = (grey > _RINGING) & (np.abs(grey - level) > _RINGING)
+    has_third_level = np.lib.stride_tricks.sliding_window_view(between, (4, 4)).all(axis=(2, 3)).any()
+    if level <= _RINGING or has_third_level:
+        raise InputError(f"{path} is a JPEG that is not plainly of two levels. {_SAVE_AS_LABELS}")
     return grey > level / 2
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from octwave.errors import InputError
 from octwave.io.guard import check_size, reading
 from octwave.io.intensity import to_display
-from octwave.io.scan import Scan
+from octwave.io.scan import Layout, Scan
+from octwave.io.screenshot import find_panel
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,7 +23,7 @@ def pages(path: Path) -> Iterator["Image"]:
     """The pictures in a file, turned as their EXIF orientation says."""
     from PIL import Image, ImageOps
 
-    with reading(path), Image.open(path, formats=_PILLOW_FORMATS) as image:
+    with Image.open(path, formats=_PILLOW_FORMATS) as image:
         # Further frames in the other formats are previews or animation.
         count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
         for index in range(count):
@@ -45,7 +46,8 @@ def read_grey(files: Sequence[Path], source: Path) -> np.ndarray:
     """The pages of `files` as one stack of display intensities."""
     slices: list[np.ndarray] = []
     for file in files:
-        slices += [np.asarray(p if p.mode[0] in "IF" else p.convert("L")) for p in pages(file)]
+        with reading(file):
+            slices += [np.asarray(p if p.mode[0] in "IF" else p.convert("L")) for p in pages(file)]
         check_size(source, len(slices), *slices[0].shape)
     if len({piece.dtype for piece in slices}) > 1:
         slices = [to_display(piece[None])[0] for piece in slices]
@@ -54,7 +56,14 @@ def read_grey(files: Sequence[Path], source: Path) -> np.ndarray:
 
 def read_stack(files: Sequence[Path], source: Path) -> Scan:
     pixels = read_grey(files, source)
-    return Scan(pixels=pixels, source=source, format="picture" if len(pixels) == 1 else "picture stack")
+    layout = Layout(panel=find_panel(pixels[len(pixels) // 2]))
+    kind = "screenshot" if layout.panel else "picture"
+    return Scan(
+        pixels=np.ascontiguousarray(layout.from_source(pixels)),
+        source=source,
+        format=kind if len(pixels) == 1 else f"{kind} stack",
+        layout=layout,
+    )
 
 
 def read(path: Path) -> list[Scan]:

@@ -1,5 +1,6 @@
 """From paths to scans: what a folder holds, and reading it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from natsort import natsorted, ns
 
 from octwave.errors import InputError
-from octwave.io import dicom, pictures, volumes
+from octwave.io import dicom, heidelberg_xml, pictures, volumes
 from octwave.io.formats import READERS, Reader, is_scan_file, reader_for
 from octwave.io.guard import reading
 from octwave.io.scan import Scan
@@ -23,7 +24,7 @@ def read_scans(path: str | Path, *, bscan_axis: int | None = None) -> list[Scan]
         bscan_axis: For NIfTI, NRRD and MetaImage, the header's axis (0, 1 or 2) that counts B-scans.
 
     Raises:
-        NotABScanError: The file is sound DICOM, but of something else.
+        NotABScanError: The file is sound, but holds something else, such as a fundus photograph.
         InputError: The input is missing, damaged or ambiguous.
     """
     path = existing(path)
@@ -56,12 +57,15 @@ def existing(path: str | Path) -> Path:
     return path
 
 
-def files_by_reader(folder: Path) -> dict[Reader | None, list[Path]]:
-    """The scan files directly in a folder, in natural order."""
-    files: dict[Reader | None, list[Path]] = {}
+def files_by_reader(folder: Path) -> defaultdict[Reader | None, list[Path]]:
+    """The scan files directly in a folder, in natural order, without the pictures of XML exports."""
+    files: defaultdict[Reader | None, list[Path]] = defaultdict(list)
     for file in natsorted(folder.iterdir(), alg=_NATURAL):
         if not file.is_dir() and is_scan_file(file):
-            files.setdefault(reader_for(file), []).append(file)
+            files[reader_for(file)].append(file)
+    for export in files[heidelberg_xml.read]:
+        taken = heidelberg_xml.picture_suffixes(export)
+        files[pictures.read] = [file for file in files[pictures.read] if file.suffix.lower() not in taken]
     return files
 
 
@@ -74,8 +78,8 @@ def _walk(folder: Path, volume: bool, visited: set[Path]) -> Iterator[Path]:
     except PermissionError:
         yield folder
         return
-    series, files[dicom.read] = dicom.group_series(files.get(dicom.read, []))
-    if series or (volume and files.pop(pictures.read, None)):
+    series, files[dicom.read] = dicom.group_series(files[dicom.read])
+    if series or (volume and not files[heidelberg_xml.read] and files.pop(pictures.read, None)):
         yield folder
     for group in files.values():
         yield from group
@@ -93,11 +97,13 @@ def _read_file(path: Path, bscan_axis: int | None) -> list[Scan]:
 
 def _read_folder(folder: Path) -> list[Scan]:
     files = files_by_reader(folder)
-    series, alone = dicom.group_series(files.get(dicom.read, []))
+    series, alone = dicom.group_series(files[dicom.read])
     if series:
         return [dicom.read_series(members, folder) for members in series]
-    if pictures.read in files:
+    if exports := files[heidelberg_xml.read]:
+        return [scan for export in exports for scan in read_scans(export)]
+    if files[pictures.read]:
         return [pictures.read_stack(files[pictures.read], folder)]
-    if len(alone) == 1:
-        return dicom.read(alone[0])
+    if len(alone) == 1:  # the folder's one scan, or the truncated slice that spoils its series
+        return read_scans(alone[0])
     raise InputError(f"{folder} holds no stack of pictures, DICOM series or XML export. Name a file in it.")

@@ -1,0 +1,127 @@
+"""Heidelberg E2E: a database dump, whose chained directories point to typed records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from octwave.io import heidelberg
+from octwave.io.binary import BinaryFile, open_binary
+from octwave.io.geometry import Arrangement, arrange, parse_eye, real_spacing
+from octwave.io.guard import NotABScanError, check_size, damaged
+from octwave.io.scan import Scan
+
+SUFFIXES = (".e2e",)
+_BUNDLE_SIGNATURE, _BUNDLE_HEADER_SIZE = b"E2EMultipleVolumeFile", 64
+_DIRECTORY_HEADER_SIZE, _ENTRY_SIZE, _RECORD_HEADER_SIZE, _IMAGE_HEADER_SIZE = 52, 44, 60, 20
+_PATIENT, _BSCAN_INFO, _IMAGE = 9, 10004, 0x40000000
+_EYE_OFFSETS = {11: 14, 3: 4}  # by record type
+_OCT = 1  # an image record's kind; 0 is the fundus
+
+
+@dataclass(frozen=True, order=True)
+class _Record:
+    series: tuple[int, int, int]  # the database's numbers for patient, study and series
+    slice: int
+    type: int
+    kind: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class _BScan:
+    """An image, and what its info record says. The end points are in degrees."""
+
+    offset: int
+    shape: tuple[int, ...]
+    line: tuple[float, ...] = (0, 0, 0, 0)
+    axial: float | None = None
+    is_circle: bool = False
+    ticks: int = 0
+
+
+def read(path: Path) -> list[Scan]:
+    with open_binary(path) as file:
+        by_series: dict[tuple[int, int, int], list[_Record]] = {}
+        patients = {}
+        for record in sorted(set(_records(file))):
+            by_series.setdefault(record.series, []).append(record)
+            if record.type == _PATIENT:
+                patients[record.series[0]] = file.text(record.offset + 102, 25)
+
+        scans = []
+        for series, records in by_series.items():
+            eyes = (file.text(r.offset + _EYE_OFFSETS[r.type], 1) for r in records if r.type in _EYE_OFFSETS)
+            eye = next(filter(None, map(parse_eye, eyes)), None)
+            for stack in _stacks(file, records):
+                scans.append(replace(_read_stack(file, stack), eye=eye, patient=patients.get(series[0])))
+    if not scans:
+        raise NotABScanError(f"{path} holds no OCT B-scans. Export the examination's OCT series.")
+    return scans
+
+
+def _records(file: BinaryFile) -> Iterator[_Record]:
+    base = _BUNDLE_HEADER_SIZE if file.read(0, len(_BUNDLE_SIGNATURE)) == _BUNDLE_SIGNATURE else 0
+    if file.read(base, 4) != b"CMDb":
+        raise damaged(file.path, "it is not an E2E file")
+    (directory,) = file.unpack(base + 76, "I")
+    room = file.size  # bounds the walk, should the chain loop
+    while directory:
+        count, _, previous = file.unpack(base + directory + 36, "3I")
+        room -= _DIRECTORY_HEADER_SIZE + count * _ENTRY_SIZE
+        if room < 0 or previous == directory:
+            raise damaged(file.path, "its directory is damaged")
+        for index in range(count):
+            entry, start = file.unpack(base + directory + _DIRECTORY_HEADER_SIZE + index * _ENTRY_SIZE, "2I")
+            if start > entry:  # else the entry is unused
+                size, patient, study, series, slice_, kind, type_ = file.unpack(
+                    base + start + 24, "I4x4iH2xI"
+                )
+                offset = base + start + _RECORD_HEADER_SIZE
+                file.require(offset + size)
+                yield _Record((patient, study, series), slice_, type_, kind, offset)
+        directory = previous
+
+
+def _stacks(file: BinaryFile, records: list[_Record]) -> list[list[_BScan]]:
+    """A series' B-scans, parted where it mixes sizes, or circles with lines."""
+    infos = {record.slice: record.offset for record in records if record.type == _BSCAN_INFO}
+    images = {
+        record.slice: record.offset for record in records if (record.type, record.kind) == (_IMAGE, _OCT)
+    }
+    stacks: dict[object, list[_BScan]] = {}
+    for number, offset in images.items():
+        bscan = _BScan(offset + _IMAGE_HEADER_SIZE, file.unpack(offset + 12, "2I"))
+        if number in infos:
+            *line, axial, pattern, ticks = file.unpack(infos[number] + 12, "4f8xf32xI12xQ")
+            bscan = _BScan(bscan.offset, bscan.shape, tuple(line), axial, pattern == heidelberg.CIRCLE, ticks)
+        stacks.setdefault((bscan.shape, bscan.is_circle), []).append(bscan)
+    return list(stacks.values())
+
+
+def _read_stack(file: BinaryFile, bscans: list[_BScan]) -> Scan:
+    first = bscans[0]
+    file.require(2 * len(bscans) * first.shape[0] * first.shape[1])
+    check_size(file.path, len(bscans), *first.shape)
+    if first.is_circle:
+        arrangement = Arrangement(list(range(len(bscans))), "circle")
+    else:
+        lines = np.array([bscan.line for bscan in bscans])
+        # The mm in a degree depend on the eye's optics, by a formula that is not published.
+        arrangement = replace(arrange(lines[:, :2], lines[:, 2:]), positions=None)
+
+    # Samples are unsigned floats: 6 bits of exponent above 10 of mantissa.
+    exponent, mantissa = np.divmod(np.arange(2**16), 2**10)
+    grey_of = heidelberg.to_display(np.ldexp(1 + mantissa / 2**10, exponent - 63))
+    pixels = np.empty((len(bscans), *first.shape), np.uint8)
+    for target, index in zip(pixels, arrangement.order, strict=True):
+        target[:] = grey_of[file.array(bscans[index].offset, "<u2", *first.shape)]
+    scan = Scan(
+        pixels=pixels,
+        source=file.path,
+        format="Heidelberg E2E",
+        spacing=real_spacing(first.axial, None),
+        acquired=heidelberg.day_of(first.ticks),
+    )
+    return arrangement.describe(scan)

@@ -1,0 +1,95 @@
+"""Heidelberg's XML export: an index of series, with each picture in a file beside it."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from pathlib import Path, PureWindowsPath
+from xml.etree.ElementTree import Element, fromstring
+
+import numpy as np
+
+from octwave.errors import InputError
+from octwave.io import pictures
+from octwave.io.geometry import Arrangement, arrange, parse_eye, real_spacing
+from octwave.io.guard import NotABScanError
+from octwave.io.scan import Scan
+
+SUFFIXES = (".xml",)
+
+
+def is_export(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b"<HEDX" in file.read(1024)
+    return False
+
+
+def picture_suffixes(export: Path) -> set[str]:
+    """The kinds of picture that belong to an export, which may be damaged."""
+    return {".tif", *(f".{kind.lower()}" for kind in re.findall(r"<Extension>(\w+)<", _text(export)))}
+
+
+def read(path: Path) -> list[Scan]:
+    scans = []
+    for patient in fromstring(_text(path)).iterfind("BODY/Patient"):
+        for study in patient.iterfind("Study"):
+            for series in study.iterfind("Series"):
+                bscans = [i for i in series.iterfind("Image") if i.findtext("ImageType/Type") == "OCT"]
+                # Glaucoma protocols put circles and a star into one series.
+                circles = [image for image in bscans if _is_circle(image, series)]
+                lines = [image for image in bscans if image not in circles]
+                scans += [
+                    _read_series(path, part, series, study, patient) for part in (lines, circles) if part
+                ]
+    if not scans:
+        raise NotABScanError(f"{path} lists no OCT B-scans. Export the examination's OCT series.")
+    return scans
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", errors="replace")
+
+
+def _picture(export: Path, image: Element) -> Path:
+    # The address is that on the exporting PC; only the name still holds.
+    return export.parent / PureWindowsPath(image.findtext("ImageData/ExamURL", "")).name
+
+
+def _is_circle(image: Element, series: Element) -> bool:
+    has_centre = image.find("OphthalmicAcquisitionContext/Center") is not None
+    return has_centre or "circ" in series.findtext("Type", "").lower()
+
+
+def _number(image: Element, field: str) -> float:
+    return float(image.findtext(f"OphthalmicAcquisitionContext/{field}") or "nan")
+
+
+def _points(images: list[Element], end: str) -> np.ndarray:
+    return np.array([[_number(image, f"{end}/Coord/{axis}") for axis in "XY"] for image in images])
+
+
+def _study_date(study: Element) -> date | None:
+    with suppress(ValueError):
+        return date(*(int(study.findtext(f"StudyDate/Date/{part}", "")) for part in ("Year", "Month", "Day")))
+    return None
+
+
+def _read_series(
+    path: Path, images: list[Element], series: Element, study: Element, patient: Element
+) -> Scan:
+    if _is_circle(images[0], series):
+        arrangement = Arrangement(list(range(len(images))), "circle")
+    else:
+        arrangement = arrange(_points(images, "Start"), _points(images, "End"))
+    files = [_picture(path, images[index]) for index in arrangement.order]
+    if missing := [file.name for file in files if not file.is_file()]:
+        raise InputError(f"{path} lacks its B-scan {missing[0]}. Keep the export's pictures beside it.")
+    scan = Scan(
+        pixels=pictures.read_grey(files, path),
+        source=path,
+        format="Heidelberg XML",
+        spacing=real_spacing(_number(images[0], "ScaleY"), _number(images[0], "ScaleX"), arrangement.step),
+        eye=parse_eye(series.findtext("Laterality") or images[0].findtext("Laterality")),
+        patient=patient.findtext("PatientID") or None,
+        acquired=_study_date(study),
+    )
+    return arrangement.describe(scan)
