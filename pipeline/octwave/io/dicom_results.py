@@ -43,8 +43,8 @@ def write_dicom_seg(
     frames = [Frame(file, sources[file], index) for file, index in scan.layout.dicom_frames]
     if not has_patient_geometry(frames):
         raise InputError(
-            f"{scan.source} lacks the geometry for a DICOM SEG: a frame of reference, pixel spacing, and each "
-            "B-scan's own position and orientation. Use the mask file, or a DICOM SR, which needs none."
+            f"{scan.source} lacks the geometry for a DICOM SEG: a frame of reference, pixel spacing, and "
+            "each B-scan's own position and orientation. Use the mask file, or a DICOM SR, which needs none."
         )
     if mask.max() > len(classes):
         raise ValueError(f"the mask holds label {mask.max()}, but only {len(classes)} classes are named")

@@ -96,8 +96,8 @@ def _page_values(page: "Image", file: Path, colours: set[int]) -> np.ndarray:
 
 def _threshold(grey: np.ndarray, path: Path) -> np.ndarray:
     """Undo JPEG's ringing round a mask of two levels."""
-    if not grey.any():
-        return grey
+    if grey.min() == grey.max():
+        return grey > _RINGING
     level = np.median(grey[grey > grey.max() / 2])
     # Ringing changes from pixel to pixel, whereas a third level fills whole patches.
     between = (grey > _RINGING) & (np.abs(grey - level) > _RINGING)

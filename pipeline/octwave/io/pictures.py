@@ -23,7 +23,8 @@ def pages(path: Path) -> Iterator["Image"]:
     """The pictures in a file, turned as their EXIF orientation says."""
     from PIL import Image, ImageOps
 
-    with Image.open(path, formats=_PILLOW_FORMATS) as image:
+    # Given a path, Pillow maps a raw TIFF into memory and then ignores its orientation.
+    with path.open("rb") as file, Image.open(file, formats=_PILLOW_FORMATS) as image:
         # Further frames in the other formats are previews or animation.
         count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
         for index in range(count):

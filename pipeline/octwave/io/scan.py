@@ -36,8 +36,8 @@ class Layout:
 
     Attributes:
         axes: The axes of a NIfTI array on this grid that count B-scans, rows and columns.
-        affine: From that array's indices to RAS coordinates, where the source has a geometry.
-        unit: NIfTI's name for the affine's unit.
+        affine: From that array's indices to RAS coordinates in mm, where the source has a geometry.
+        nifti_geometry: A NIfTI source's own header fields for that, since viewers differ in which they use.
         mirrored: The source stores the columns from right to left of the fundus view.
         panel: Set for a screenshot.
         dicom_frames: For each B-scan of a DICOM source, its file and its frame there, from 0.
@@ -45,7 +45,7 @@ class Layout:
 
     axes: tuple[int, int, int] = (2, 1, 0)
     affine: np.ndarray | None = None
-    unit: str = "mm"
+    nifti_geometry: dict[str, np.ndarray] = field(default_factory=dict)
     mirrored: bool = False
     panel: Panel | None = None
     dicom_frames: tuple[tuple[Path, int], ...] = ()

@@ -79,7 +79,10 @@ def _walk(folder: Path, volume: bool, visited: set[Path]) -> Iterator[Path]:
         yield folder
         return
     series, files[dicom.read] = dicom.group_series(files[dicom.read])
-    if series or (volume and not files[heidelberg_xml.read] and files.pop(pictures.read, None)):
+    if series:
+        yield folder
+    elif volume and files[pictures.read] and not files[heidelberg_xml.read]:
+        del files[pictures.read]
         yield folder
     for group in files.values():
         yield from group

@@ -1,6 +1,6 @@
 """NIfTI, NRRD and MetaImage: arrays whose header does not say which axis is which."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ _NIFTI_SUFFIXES = (".nii", ".nii.gz")
 _NRRD_SUFFIXES = (".nrrd", ".nhdr")
 SUFFIXES = (*_NIFTI_SUFFIXES, *_NRRD_SUFFIXES, ".mha", ".mhd")
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_NIFTI_GEOMETRY = ("pixdim", "xyzt_units", "qform", "quatern", "qoffset", "sform", "srow")
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
@@ -26,8 +27,8 @@ class Volume:
     format: str
     array: np.ndarray
     steps: np.ndarray
-    affine: np.ndarray
-    unit: str
+    mm_per_unit: float
+    layout: Layout
 
     def axes(self, bscan_axis: int | None = None) -> tuple[int, int, int]:
         """The axes that count B-scans, rows and columns."""
@@ -42,8 +43,8 @@ class Volume:
         return bscan_axis, rows, columns
 
     def tells_apart(self, first: int, second: int) -> bool:
-        steps = self.steps[[first, second]]
-        return not np.isclose(*steps, rtol=0.01) and 1 not in steps
+        one, other = self.steps[[first, second]]
+        return not np.isclose(one, other, rtol=0.01) and 1 not in (one, other)
 
     def _bscan_axis(self) -> int:
         shape = self.array.shape
@@ -71,9 +72,9 @@ def read(path: Path, bscan_axis: int | None = None) -> list[Scan]:
     ):
         rows, columns = columns, rows
     pixels = to_display(volume.array.transpose(bscans, rows, columns))
-    mm = [None if step == 1 else step * _MM_PER_UNIT.get(volume.unit, 1) for step in volume.steps]
+    mm = [None if step == 1 else step * volume.mm_per_unit for step in volume.steps]
     spacing = real_spacing(mm[rows], mm[columns], mm[bscans] if len(pixels) > 1 else None)
-    layout = Layout(axes=(bscans, rows, columns), affine=volume.affine, unit=volume.unit)
+    layout = replace(volume.layout, axes=(bscans, rows, columns))
     return [Scan(pixels=pixels, source=path, format=volume.format, spacing=spacing, layout=layout)]
 
 
@@ -101,7 +102,9 @@ def _load_nifti(path: Path) -> Volume:
     # Through str, so that the float32 nearest to 0.0039 reads as 0.0039.
     steps = np.array([float(str(step)) for step in (*image.header.get_zooms(), 1)[:3]])
     array = np.asarray(image.dataobj).reshape(shape)
-    return Volume(path, "NIfTI", array, steps, image.affine, image.header.get_xyzt_units()[0])
+    geometry = {key: value for key, value in image.header.items() if key.startswith(_NIFTI_GEOMETRY)}
+    mm_per_unit = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
+    return Volume(path, "NIfTI", array, steps, mm_per_unit, Layout(nifti_geometry=geometry))
 
 
 def _load_with_itk(path: Path) -> Volume:
@@ -121,4 +124,6 @@ def _load_with_itk(path: Path) -> Volume:
     affine = np.eye(4)
     affine[:used, :used] = np.reshape(reader.GetDirection(), (count, count))[:used, :used] * steps[:used]
     affine[:used, 3] = reader.GetOrigin()[:used]
-    return Volume(path, "NRRD" if is_nrrd else "MetaImage", array, steps, LPS_TO_RAS @ affine, "mm")
+    return Volume(
+        path, "NRRD" if is_nrrd else "MetaImage", array, steps, 1, Layout(affine=LPS_TO_RAS @ affine)
+    )

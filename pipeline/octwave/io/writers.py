@@ -69,7 +69,10 @@ def _save_nifti(maps: np.ndarray, scan: Scan, path: Path) -> None:
     if affine is None:
         # NIfTI cannot leave a step out; 1 is what `real_spacing` reads as unknown.
         affine = LPS_TO_RAS @ np.diag([spacing.lateral or 1, spacing.axial or 1, spacing.slice or 1, 1])
-    image = nibabel.Nifti1Image(array if len(maps) > 1 else array[..., 0], affine)
-    image.set_qform(affine, code="aligned")
-    image.header.set_xyzt_units(layout.unit)
+    image = nibabel.Nifti1Image(array if len(maps) > 1 else array[..., 0], affine=None)
+    image.header.set_qform(affine, code="aligned")
+    image.header.set_sform(affine, code="aligned")
+    image.header.set_xyzt_units("mm")
+    for key, value in layout.nifti_geometry.items():
+        image.header[key] = value
     nibabel.save(image, path)  # at gzip's fastest level

@@ -1,0 +1,107 @@
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from oct_files import Exam, noise, write_tiff
+from octwave.errors import InputError
+from octwave.io import read_mask, read_scan, write_mask, write_probabilities
+
+Y, X = np.mgrid[:60, :90]
+DISC = (np.hypot(Y - 25, X - 30) < 14).astype(np.uint8)
+LABELS = DISC + 2 * (np.hypot(Y - 35, X - 70) < 9).astype(np.uint8)
+COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 0, 255)], np.uint8)
+
+
+def palette(labels):
+    image = Image.fromarray(labels)
+    image.putpalette(COLOURS.ravel().tolist())
+    return image
+
+
+def nifti(values):
+    return nibabel.Nifti1Image(values.T, np.eye(4)).to_filename
+
+
+def jpeg(values):
+    return lambda path: Image.fromarray(values).save(path, quality=70)
+
+
+CLEAR = {
+    "labels.png": (Image.fromarray(LABELS).save, LABELS),
+    "labels16.png": (Image.fromarray(LABELS.astype(np.uint16)).save, LABELS),
+    "rgb-labels.png": (Image.fromarray(LABELS).convert("RGB").save, LABELS),
+    "palette.png": (palette(LABELS).save, LABELS),
+    "255.bmp": (Image.fromarray(DISC * 255).save, DISC),
+    "65535.png": (Image.fromarray(DISC * np.uint16(65535)).save, DISC),
+    "bilevel.png": (Image.fromarray(DISC > 0).save, DISC),
+    "boolean.tif": (lambda path: tifffile.imwrite(path, DISC > 0, photometric="minisblack"), DISC),
+    "red.png": (Image.fromarray(COLOURS[DISC]).save, DISC),
+    "layer.png": (Image.fromarray(np.dstack([0 * DISC] * 3 + [255 * DISC])).save, DISC),
+    "ringing.jpg": (jpeg(DISC * 255), DISC),
+    "grey.jpg": (jpeg(DISC * 128), DISC),
+    "empty.jpg": (jpeg(DISC * 0), DISC * 0),
+    "float.nii": (nifti(LABELS + 1e-6), LABELS),
+    "float255.nii": (nifti(DISC * 255.0), DISC),
+}
+AMBIGUOUS = {
+    "colours.png": (Image.fromarray(COLOURS[LABELS]).save, "several colours"),
+    "colours.jpg": (jpeg(COLOURS[LABELS]), "two levels"),
+    "levels.jpg": (jpeg(LABELS * 120), "two levels"),
+    "faint.jpg": (jpeg(LABELS), "two levels"),
+    "soft.nii": (nifti(LABELS / 2), "fractional"),
+    "nan.nii": (nifti(np.where(DISC, np.nan, 0)), "fractional"),
+    "large.nii": (nifti(LABELS * np.int16(300)), "from 0 to 600"),
+    "negative.nii": (nifti(LABELS - np.int16(1)), "from -1 to 1"),
+    "mask.txt": (lambda path: path.write_text("1"), "not in a mask format"),
+}
+
+
+@pytest.mark.parametrize("name", CLEAR)
+def test_mask_forms(tmp_path, name):
+    save, expected = CLEAR[name]
+    save(tmp_path / name)
+    np.testing.assert_array_equal(read_mask(tmp_path / name), expected[None], strict=True)
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_ambiguous_masks_are_named(tmp_path, name):
+    save, cause = AMBIGUOUS[name]
+    save(tmp_path / name)
+    with pytest.raises(InputError, match=f"{name} .*{cause}"):
+        read_mask(tmp_path / name)
+
+
+@pytest.fixture
+def scan(tmp_path):
+    Image.fromarray(noise(LABELS.shape)).save(tmp_path / "scan.png")
+    return read_scan(tmp_path / "scan.png")
+
+
+def test_a_mask_of_another_size_is_refused(tmp_path, scan):
+    Image.fromarray(LABELS.T).save(tmp_path / "mask.png")
+    with pytest.raises(InputError, match=r"mask.png is 1 x 90 x 60 .* is 1 x 60 x 90"):
+        read_mask(tmp_path / "mask.png", scan)
+    with pytest.raises(ValueError, match="does not fit"):
+        write_mask(LABELS.T[None], scan, tmp_path / "out")
+
+
+def test_one_bscan_is_written_as_pictures(tmp_path, scan):
+    path = write_mask(LABELS[None], scan, tmp_path / "v1.2")
+    assert path.name == "v1.2.png"
+    np.testing.assert_array_equal(Image.open(path), LABELS)
+    maps = noise((3, 1, *LABELS.shape))
+    with tifffile.TiffFile(write_probabilities(maps, scan, tmp_path / "p")) as tiff:
+        np.testing.assert_array_equal([page.asarray() for page in tiff.pages], maps[:, 0])
+
+
+def test_a_stack_takes_a_folder_or_a_volume_in_its_own_layout(tmp_path):
+    stack = noise((11, 24, 40))
+    scan = read_scan(write_tiff(tmp_path / "scan.tif", Exam(stack)))
+    (folder := tmp_path / "masks").mkdir()
+    for number, labels in enumerate(stack % 3):
+        Image.fromarray(labels).save(folder / f"{number}.png")
+    nibabel.Nifti1Image(stack % 3, np.eye(4)).to_filename(tmp_path / "mask.nii")
+    for path in (folder, tmp_path / "mask.nii"):
+        np.testing.assert_array_equal(read_mask(path, scan), stack % 3)
