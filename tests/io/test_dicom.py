@@ -55,6 +55,14 @@ def test_placeholder_positions_are_ignored(tmp_path, step):
     assert (scan.spacing.slice, scan.positions_mm, scan.first_bscan) == (0.06, None, None)
 
 
+def test_positions_without_an_orientation_give_distances_but_no_side(tmp_path):
+    dataset = opt_dataset(Exam(EXAM.pixels, positions=(0, 0.1, 0.3, 0.2, 0.5)))
+    del dataset.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence
+    scan = reread(tmp_path, dataset)
+    np.testing.assert_array_equal(scan.pixels, EXAM.pixels[[0, 1, 3, 2, 4]])
+    assert (scan.positions_mm, scan.first_bscan) == (pytest.approx((0, 0.1, 0.2, 0.3, 0.5)), None)
+
+
 def test_placeholder_spacing_and_both_eyes_stay_unknown(tmp_path):
     scan = reread(tmp_path, dicom_dataset(EXAM.pixels, PixelSpacing=[1, 1], SliceThickness=1, Laterality="B"))
     assert (scan.spacing, scan.eye, scan.patient, scan.acquired) == (Spacing(), None, None, None)

@@ -71,6 +71,14 @@ def test_a_tiff_resolution_is_not_a_spacing_nor_is_one_written(tmp_path):
     assert scan.spacing == read_scan(write_mask(scan.pixels > 9, scan, tmp_path / "m")).spacing == Spacing()
 
 
+@pytest.mark.parametrize("lost", [100, 300, 500])
+def test_a_tiff_cut_within_its_directories_is_not_a_shorter_stack(tmp_path, lost):
+    tifffile.imwrite(path := tmp_path / "a.tif", noise())
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(InputError, match="truncated"):
+        read_scan(path)
+
+
 def test_a_folder_is_stacked_in_natural_order(tmp_path):
     stack = noise((11, 6, 8))
     for number, bscan in enumerate(stack, start=1):

@@ -35,7 +35,7 @@ def test_spacing_tells_the_axes_and_masks_keep_the_layout(tmp_path, axes):
 
 @pytest.mark.parametrize("axes", list(permutations(range(3))))
 def test_without_spacing_size_and_layers_tell_the_axes(tmp_path, axes):
-    stack = np.stack([retina(48, 64, seed) for seed in range(4)])
+    stack = np.stack([retina(96, 64, seed) for seed in range(4)])
     scan = read_scan(save(tmp_path / "a.nii", stack.transpose(axes)))
     np.testing.assert_array_equal(scan.pixels, stack)
     assert scan.spacing == Spacing()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from octwave.errors import InputError
-from octwave.io.dicom_geometry import Frame, place
+from octwave.io.dicom_geometry import Frame, frame_count, place
 from octwave.io.geometry import parse_eye
 from octwave.io.guard import NotABScanError, check_size, damaged, reading
 from octwave.io.intensity import to_display, to_grey
@@ -59,7 +59,7 @@ def group_series(files: Sequence[Path]) -> tuple[list[list[Path]], list[Path]]:
         with suppress(InputError), reading(file):
             dataset = open_dataset(file)
             _check_is_bscan(file, dataset)
-            if _frame_count(dataset) == 1 and dataset.get("SeriesInstanceUID"):
+            if frame_count(dataset) == 1 and dataset.get("SeriesInstanceUID"):
                 frame = Frame(file, dataset, 0)
                 key = (dataset.SeriesInstanceUID, dataset.Rows, dataset.Columns, _laterality(frame))
                 if not _has_all_pixels(file, dataset):
@@ -79,9 +79,9 @@ def read_series(files: Sequence[Path], source: Path) -> Scan:
             _check_is_bscan(file, dataset)
             if not _has_all_pixels(file, dataset):
                 raise damaged(file, "it is truncated")
-            check_size(source, len(files) * _frame_count(dataset), dataset.Rows, dataset.Columns)
+            check_size(source, len(files) * frame_count(dataset), dataset.Rows, dataset.Columns)
             pictures += _decode(file, dataset)
-            frames += [Frame(file, dataset, index) for index in range(_frame_count(dataset))]
+            frames += [Frame(file, dataset, index) for index in range(frame_count(dataset))]
 
     arrangement, spacing, affine = place(frames)
     stack = np.stack([pictures[index] for index in arrangement.order])
@@ -98,10 +98,6 @@ def read_series(files: Sequence[Path], source: Path) -> Scan:
         layout=Layout(affine=affine, dicom_frames=origins),
     )
     return arrangement.describe(scan)
-
-
-def _frame_count(dataset: "Dataset") -> int:
-    return int(dataset.get("NumberOfFrames") or 1)
 
 
 def _laterality(frame: Frame) -> str | None:
@@ -152,20 +148,23 @@ def _has_all_pixels(path: Path, dataset: "Dataset") -> bool:
 
 def _decode(path: Path, dataset: "Dataset") -> list[np.ndarray]:
     from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
+    from pydicom.uid import JPEG2000TransferSyntaxes
 
     syntax = dataset.file_meta.TransferSyntaxUID
     if not get_decoder(syntax).is_available:
         raise InputError(
             f"{path} is compressed as {syntax.name}, which has no decoder. Export it uncompressed."
         )
+    # GDCM, which pydicom prefers, can end the process on a damaged JPEG 2000 stream.
+    plugin = "pillow" if syntax in JPEG2000TransferSyntaxes else ""
     pictures = []
-    for picture in iter_pixels(dataset):
+    for picture in iter_pixels(dataset, decoding_plugin=plugin):
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             picture = apply_color_lut(picture, dataset)
         elif dataset.PhotometricInterpretation == "MONOCHROME1":
             picture = ~picture if dataset.PixelRepresentation else 2**dataset.BitsStored - 1 - picture
         pictures.append(to_grey(picture[..., :3]) if picture.ndim == 3 else picture)
     del dataset.PixelData
-    if len(pictures) < _frame_count(dataset):
-        raise damaged(path, f"it holds {len(pictures)} of its {_frame_count(dataset)} frames")
-    return pictures[: _frame_count(dataset)]
+    if len(pictures) < frame_count(dataset):
+        raise damaged(path, f"it holds {len(pictures)} of its {frame_count(dataset)} frames")
+    return pictures[: frame_count(dataset)]

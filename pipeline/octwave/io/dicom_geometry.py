@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _LPS_TO_FUNDUS_VIEW = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 
 
+def frame_count(dataset: "Dataset") -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
 @dataclass(frozen=True)
 class Frame:
     file: Path
@@ -35,8 +39,10 @@ class Frame:
 
     @property
     def number(self) -> int:
-        number = self.get("FrameContentSequence", "InStackPositionNumber")
-        return int(self.dataset.get("InstanceNumber") or 0) + int(number or 0)
+        in_stack = self.get("FrameContentSequence", "InStackPositionNumber")
+        if frame_count(self.dataset) > 1:
+            return int(in_stack or self.index + 1)
+        return int(self.dataset.get("InstanceNumber") or in_stack or 0)
 
 
 def place(frames: Sequence[Frame]) -> tuple[Arrangement, Spacing, np.ndarray | None]:
@@ -125,7 +131,9 @@ def _arrange_on_localizer(frames: Sequence[Frame], width_mm: float | None) -> Ar
 
 def _arrange_in_patient(origins: np.ndarray, cosines: np.ndarray | None, width_mm: float) -> Arrangement:
     if cosines is None:
-        distances = np.linalg.norm(origins - origins[np.argmax(np.abs(origins - origins[0]).sum(1))], axis=1)
+        # Positions alone give the distances, but no sides.
+        spread = origins[:, np.ptp(origins, axis=0).argmax()]
+        distances = np.linalg.norm(origins - origins[spread.argmin()], axis=1)
         starts = np.column_stack([np.zeros_like(distances), distances])
         return replace(arrange(starts, starts + np.array([width_mm, 0])), first_bscan=None)
     along, depth = cosines[:, :3], cosines[0, 3:]

@@ -1,5 +1,6 @@
 """PNG, JPEG, BMP and TIFF: one picture, the pages of a TIFF, or a folder of slices."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,12 +26,20 @@ def pages(path: Path) -> Iterator["Image"]:
 
     # Given a path, Pillow maps a raw TIFF into memory and then ignores its orientation.
     with path.open("rb") as file, Image.open(file, formats=_PILLOW_FORMATS) as image:
-        # Further frames in the other formats are previews or animation.
-        count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        count = _page_count(image)
         for index in range(count):
             image.seek(index)
             check_size(path, count, image.height, image.width)
             yield ImageOps.exif_transpose(image)
+
+
+def _page_count(image: "Image") -> int:
+    if image.format != "TIFF":
+        return 1  # further frames are previews or animation
+    with warnings.catch_warnings():
+        # Of a truncated TIFF Pillow only warns, and goes on with fewer pages.
+        warnings.filterwarnings("error", "Corrupt EXIF|Truncated File")
+        return getattr(image, "n_frames", 1)
 
 
 def stack_slices(slices: Sequence[np.ndarray], source: Path) -> np.ndarray:

@@ -81,8 +81,10 @@ def read(path: Path, bscan_axis: int | None = None) -> list[Scan]:
 def _layers_run_down(stack: np.ndarray) -> bool:
     """Whether the retina's bright band plainly crosses the middle B-scan from top to bottom."""
     bscan = stack[len(stack) // 2].astype(np.float32)
-    down, across = (p.max() - max(p[0], p[-1]) for p in (bscan.mean(axis=0), bscan.mean(axis=1)))
-    return bool(down > 3 * across and down > 1.5 * bscan.std())
+    by_column, by_row = bscan.mean(axis=0), bscan.mean(axis=1)
+    peak = by_column.max() - max(by_column[0], by_column[-1])
+    beyond_chance = max(0.5, 8 / np.sqrt(len(bscan))) * bscan.std()
+    return bool(peak > 1.5 * np.ptp(by_row) and peak > beyond_chance)
 
 
 def _three_axes(path: Path, shape: tuple[int, ...], is_scalar: bool) -> tuple[int, ...]:
