@@ -1,0 +1,38 @@
+"""MONAI transforms for retinal OCT. They take channel-first (C, rows, columns) arrays or tensors."""
+
+from octwave_transforms.augment import RandOCTContrastd, RandRetinaViewd
+from octwave_transforms.borders import CleanBorders, CleanBordersd
+from octwave_transforms.context_channels import DTCWTContextChannels, DTCWTContextChannelsd
+from octwave_transforms.crop import EnergyCrop, EnergyCropd, RetinaCrop, RetinaCropd
+from octwave_transforms.denoise import WaveletDenoise, WaveletDenoised
+from octwave_transforms.edge_channels import DTCWTEdgeChannels, DTCWTEdgeChannelsd
+from octwave_transforms.intensity import NormalizeOCTIntensity, NormalizeOCTIntensityd
+from octwave_transforms.noise import (
+    FixedOCTGaussianNoise,
+    FixedOCTGaussianNoised,
+    RandOCTGaussianNoise,
+    RandOCTGaussianNoised,
+)
+
+__all__ = [
+    "CleanBorders",
+    "CleanBordersd",
+    "DTCWTContextChannels",
+    "DTCWTContextChannelsd",
+    "DTCWTEdgeChannels",
+    "DTCWTEdgeChannelsd",
+    "EnergyCrop",
+    "EnergyCropd",
+    "FixedOCTGaussianNoise",
+    "FixedOCTGaussianNoised",
+    "NormalizeOCTIntensity",
+    "NormalizeOCTIntensityd",
+    "RandOCTContrastd",
+    "RandOCTGaussianNoise",
+    "RandOCTGaussianNoised",
+    "RandRetinaViewd",
+    "RetinaCrop",
+    "RetinaCropd",
+    "WaveletDenoise",
+    "WaveletDenoised",
+]
