@@ -1,17 +1,16 @@
-"""The error that a user can fix, and how it ends a program."""
+"""The error that a user can fix."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 
 class InputError(ValueError):
     """A file or a setting cannot be used. The message names the cause and the fix."""
 
 
-@contextmanager
-def exit_on_input_error() -> Iterator[None]:
-    """End the program with one line, where MONAI would wrap the error in a long traceback."""
-    try:
-        yield
-    except InputError as error:
-        raise SystemExit(f"error: {error}") from error
+def raise_problems(problems: Sequence[str], shown: int = 20) -> None:
+    """Report all problems at once, so that one round of fixes is enough."""
+    if len(problems) == 1:
+        raise InputError(problems[0])
+    if problems:
+        rest = [f"and {len(problems) - shown} more"] if len(problems) > shown else []
+        raise InputError(f"{len(problems)} problems: " + "; ".join([*problems[:shown], *rest]))

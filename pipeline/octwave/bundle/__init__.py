@@ -1,0 +1,1 @@
+"""Bundle configs: their settings, and the trained model that they become."""

@@ -1,0 +1,121 @@
+"""Writing a trained model: the training's own components, with its weights and card."""
+
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from octwave.bundle.references import with_dependencies
+from octwave.bundle.templates import bundle_folder
+from octwave.bundle.trained import DEMONSTRATION, FINGERPRINTS, METADATA, WEIGHTS, ModelCard
+from octwave.data.cohort import Cohort
+from octwave.files import read_json, write_json, write_text
+
+PIPELINE_KEYS = ("network_def", "preprocessing", "inferer", "postprocessing")
+PACKAGES = (
+    "octwave",
+    "monai",
+    "torch",
+    "numpy",
+    "pytorch-ignite",
+    "pytorch-wavelets",
+    "pywavelets",
+    "mlflow",
+)
+_LOADED_NETWORK = {
+    "_target_": "octwave.bundle.trained.load_weights",
+    "network": "@network_def",
+    "model": "@model",
+    "device": "@device",
+}
+
+
+def versions() -> dict[str, str]:
+    return {package: version(package) for package in PACKAGES}
+
+
+def without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A training's config in the form that may travel. Folder and file names often identify patients."""
+    kept = {key: "local file" if isinstance(value, Path) else value for key, value in config.items()}
+    return {key: value for key, value in kept.items() if key not in ("_meta_", "bundle_root")} | {
+        "data": None,
+        "output_dir": None,
+    }
+
+
+def write_model(
+    folder: Path,
+    task: str,
+    config: dict[str, Any],
+    learned: dict[str, Any],
+    network: nn.Module,
+    cohort: Cohort,
+) -> None:
+    """Write all of a bundle but its card.
+
+    Args:
+        config: The training's config, without paths.
+        learned: Values for the keys that the training took from its data.
+    """
+    template = bundle_folder(task)
+    inference = read_json(template / "inference.json")
+    del inference["pipeline"]
+    pipeline = with_dependencies(config | learned, PIPELINE_KEYS)
+    own = {key: value for key, value in pipeline.items() if key in PIPELINE_KEYS or key not in inference}
+    imports = list(dict.fromkeys(inference["imports"] + config["imports"]))
+    write_json(
+        folder / "configs/inference.json", inference | own | {"imports": imports, "network": _LOADED_NETWORK}
+    )
+    write_json(folder / "configs/train.json", config)
+    for name in ("evaluate.json", "logging.conf"):
+        shutil.copyfile(template / name, folder / "configs" / name)
+    # Sorted, so that their order does not tell which belong to one patient.
+    prints = {
+        split: sorted(each for case in cohort.cases if case.split == split for each in case.fingerprints)
+        for split in ("train", "val")
+    }
+    write_json(folder / FINGERPRINTS, prints)
+    torch.save(
+        {name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / WEIGHTS
+    )
+
+
+def write_card(folder: Path, card: ModelCard, in_channels: int) -> None:
+    metadata = read_json(bundle_folder(card.task) / "metadata.json")
+    outputs = ("background", *card.classes) if card.task == "fluid_seg" else card.classes
+    contract = metadata["network_data_format"]
+    contract["outputs"]["pred"] |= {"num_channels": len(outputs), "channel_def": dict(enumerate(outputs))}
+    contract["inputs"]["image"] |= {"num_channels": in_channels}
+    used = versions()
+    metadata |= {
+        "monai_version": used["monai"],
+        "pytorch_version": used["torch"],
+        "numpy_version": used["numpy"],
+        "required_packages_version": used,
+        "data_source": "simulated scans" if card.demonstration else "the training site's own scans",
+        "octwave": card.model_dump(mode="json"),
+    }
+    if card.demonstration:
+        metadata["description"] = f"{DEMONSTRATION} {metadata['description']}"
+    write_json(folder / METADATA, metadata)
+    write_text(folder / "docs/README.md", _readme(metadata, card))
+
+
+def _readme(metadata: dict[str, Any], card: ModelCard) -> str:
+    lines = [f"# {metadata['name']}", metadata["description"], metadata["intended_use"]]
+    lines += [f"Classes: {', '.join(card.taught)}.", *card.notes]
+    lines += [
+        "With octwave installed, run this from the model's folder. A bundle's config is code, so run only "
+        "one from a source that you trust.",
+        "    python -m monai.bundle run --config_file configs/inference.json --data SCANS --output_dir OUT",
+    ]
+    for split, scores in card.scores.items():
+        table = pd.DataFrame(score.model_dump() for score in scores).rename(columns={"class_name": "class"})
+        text = table.to_string(index=False, float_format="{:.3f}".format, na_rep="")
+        lines += [f"## Scores on {card.counts[split]['scans']} {split} scans", f"```\n{text}\n```"]
+    return "\n\n".join([*lines, "`low` and `high` bound a 95% interval, from resampling patients."]) + "\n"

@@ -1,0 +1,122 @@
+"""Checks on the config that MONAI is running, for use under its `initialize` key."""
+
+import difflib
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigWorkflow
+from pydantic import ValidationError
+
+from octwave.bundle.references import referenced_keys
+from octwave.bundle.settings import SETTINGS, Settings
+from octwave.errors import InputError, raise_problems
+
+_MONAI_KEYS = {"_meta_", "imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config"}
+
+
+def workflow() -> ConfigWorkflow:
+    """The workflow that is calling us. A config has no way to refer to itself as a whole."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(caller := frame.f_locals.get("self"), ConfigWorkflow):
+            return caller
+        frame = frame.f_back
+    raise RuntimeError("this must be called from a bundle config that `monai.bundle` is running")
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """End with one line for an error that the user can fix. MONAI would wrap it in a long traceback."""
+    try:
+        yield
+    except Exception as error:
+        causes: list[BaseException] = [error]
+        while causes[-1].__cause__ and not isinstance(causes[-1], InputError):
+            causes.append(causes[-1].__cause__)
+        if isinstance(causes[-1], InputError | OSError):
+            raise SystemExit(f"error: {causes[-1]}") from causes[-1]
+        raise
+
+
+def check_settings(task: str, stage: str) -> None:
+    """Refuse unknown or wrong settings, and replace the rest by their typed values.
+
+    MONAI accepts a misspelt override silently, and hands `--augment false` over as true text.
+    """
+    running = workflow()
+    parser, model = running.parser, SETTINGS[task, stage]
+    with one_line_errors():
+        raise_problems([*_unknown(parser.get(), model), *_dropped_by_monai()])
+        values = {name: build(name) for name in model.model_fields}
+        if "model" in values and values["model"] is None:
+            values["model"] = _own_model(running.config_root_path)
+        try:
+            settings = model(**values)
+        except ValidationError as error:
+            raise_problems(
+                list(
+                    {
+                        problem["loc"][:1]: _describe(problem, values) for problem in error.errors()[::-1]
+                    }.values()
+                )
+            )
+    parser.update(dict(settings))
+    parser.parse(reset=True)
+
+
+def build(*keys: str) -> Any:
+    """Build components now, so that a wrong one ends the run before any work, and return the last."""
+    with one_line_errors():
+        for key in keys:
+            try:
+                component = workflow().parser.get_parsed_content(key)
+            except (RuntimeError, ValueError, ImportError) as error:
+                cause: BaseException = error
+                while cause.__cause__ and not isinstance(cause, InputError):
+                    cause = cause.__cause__
+                if isinstance(cause, InputError | OSError):
+                    raise
+                reason = str(cause).strip().partition("\n")[0]
+                raise InputError(
+                    f"the config's {key} cannot be built ({reason}); check what you overrode"
+                ) from None
+    return component
+
+
+def _own_model(config_folder: Path) -> Path | None:
+    """A trained bundle's configs run its own weights."""
+    root = config_folder.absolute().parent
+    return root if (root / "models" / "model.pt").is_file() else None
+
+
+def _unknown(config: dict[str, Any], model: type[Settings]) -> Iterator[str]:
+    """A key that nothing refers to has no effect. An overlay's own keys pass, as it refers to them."""
+    known = _MONAI_KEYS | set(model.model_fields) | referenced_keys(config)
+    for key in config:
+        if key not in known:
+            close = difflib.get_close_matches(key, model.model_fields, n=1)
+            fix = (
+                f"did you mean --{close[0]}?"
+                if close
+                else f"the settings are {', '.join(model.model_fields)}"
+            )
+            yield f"unknown setting --{key}; {fix}"
+
+
+def _dropped_by_monai() -> Iterator[str]:
+    if Path(sys.argv[0]).parent.name == "bundle" and any(word.split("=")[-1] == "None" for word in sys.argv):
+        yield "MONAI ignores a setting given as None; write none in lower case"
+
+
+def _describe(problem: Any, values: dict[str, Any]) -> str:
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        return str(reason)
+    name = problem["loc"][0]
+    if values[name] is None:
+        return f"--{name} is missing; give it a value"
+    return f"--{name} cannot be {values[name]!r}: {reason}"

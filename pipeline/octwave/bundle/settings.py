@@ -1,0 +1,199 @@
+"""The values that each setting of a bundle may take. The defaults are in the configs."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pywt
+import torch
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from octwave.data.channels import CHANNEL_COUNTS, EDGE_BASED
+from octwave.inference.precision import Precision
+from octwave.networks.resnet import Unit
+from octwave.scoring.scorer import score_name
+from octwave.scoring.segmentation import ALL_FLUID
+
+
+def _path(value: Any) -> Path:
+    if isinstance(value, float | tuple | list):
+        raise ValueError("the command line did not read it as a path; start it with ./")
+    return Path(str(value).replace("::", "#")).expanduser().absolute()  # MONAI reads # as its own separator
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return value if isinstance(value, tuple | list) else [value]
+
+
+def _square(value: Any) -> Any:
+    sides = _listed(value)
+    return [*sides, *sides] if len(sides) == 1 else sides
+
+
+def _device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=name)
+    except Exception as error:
+        raise ValueError("this machine has no such device; use auto or cpu") from error
+    return name
+
+
+def _wavelet(name: str) -> str:
+    if name not in pywt.wavelist(kind="discrete"):
+        raise ValueError("use a PyWavelets name such as haar or db2, or none")
+    return name
+
+
+def _weights(value: Any) -> str | Path:
+    if str(value).lower() == "imagenet":
+        return "imagenet"
+    if not _path(value).is_file():
+        raise ValueError("there is no such file; use imagenet, a weights file, or none")
+    return _path(value)
+
+
+def _class_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    keys = {score_name("", name) for name in (*names, ALL_FLUID, "")}
+    if len(keys) < len(names) + 2 or not all(name[0].isalnum() for name in names):
+        raise ValueError("give each class a name of its own that starts with a letter, such as IRF,SRF")
+    return names
+
+
+LocalPath = Annotated[Path, BeforeValidator(_path)]
+Size = Annotated[tuple[Annotated[int, Field(ge=32)], Annotated[int, Field(ge=32)]], BeforeValidator(_square)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+ClassNames = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_class_names)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    data: LocalPath | None
+    output_dir: LocalPath | None
+    bscan_axis: Literal[0, 1, 2] | None
+    device: Annotated[str, AfterValidator(_device)]
+    precision: Precision
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _from_command_line(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation not in (
+            bool,
+            bool | None,
+        ):
+            raise ValueError("it is not a switch; give it a value")
+        return None if isinstance(value, str) and value.lower() in ("none", "null") else value
+
+
+class TrainSettings(Settings):
+    overwrite: bool
+    seed: Seed
+    split_seed: Seed
+    folds: Annotated[int, Field(ge=2)] | None
+    fold: NonNegativeInt
+    epochs: PositiveInt
+    patience: PositiveInt | None
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    augment: bool
+    clean_borders: bool
+    cache_gb: NonNegativeFloat
+    score_test: bool
+    experiment: str
+    run_name: str | None
+    log_pictures: bool | None
+
+    @model_validator(mode="after")
+    def _fold_exists(self) -> Self:
+        if self.fold >= (self.folds or 1):
+            raise ValueError(f"--fold {self.fold} needs --folds {self.fold + 1} or more; folds count from 0")
+        return self
+
+
+class ClassifierSettings(TrainSettings):
+    unit: Unit
+    taps: Literal[2, 4, 6, 8]
+    shared_filter: bool
+    stem_unit: bool
+    pr_weight: NonNegativeFloat
+    pretrained: Annotated[str | Path, BeforeValidator(_weights)] | None
+    balance_classes: bool
+    crop: float | None
+    denoise: Annotated[str, AfterValidator(_wavelet)] | None
+    denoise_mode: Literal["sum", "reconstruct"]
+    image_size: Size
+
+
+class SegmenterSettings(TrainSettings):
+    classes: ClassNames | None
+    channels: str
+    levels: Annotated[int, Field(ge=1, le=4)]
+    threshold: NonNegativeFloat | None
+    noise_std: NonNegativeFloat
+    crop_to_retina: bool
+    image_size: Size | None
+    patch_size: Size | None
+    bscans_per_epoch: PositiveInt | None
+    filters: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=2)]
+    pixel_fold: PositiveInt
+    tversky_alpha: Share
+    focal_gamma: PositiveFloat
+    union_weight: Share
+    cross_entropy_weight: NonNegativeFloat
+    min_lesion_px: NonNegativeInt
+
+    @field_validator("channels")
+    @classmethod
+    def _known_channels(cls, name: str) -> str:
+        spellings = {str(count): word for word, count in EDGE_BASED.items()} | {
+            key.lower(): key for key in CHANNEL_COUNTS
+        }
+        if name.lower() not in spellings:
+            raise ValueError(f"use one of {', '.join(CHANNEL_COUNTS)}")
+        return spellings[name.lower()]
+
+
+class ModelSettings(Settings):
+    """The settings of a config that runs a trained model."""
+
+    model: LocalPath
+    data: LocalPath
+    output_dir: LocalPath
+
+
+class EvaluateSettings(ModelSettings):
+    split: Literal["auto", "train", "val", "test", "all"]
+    noise_std: NonNegativeFloat | Literal["trained"]
+    quiet: bool
+
+
+class InferenceSettings(ModelSettings):
+    pass
+
+
+SETTINGS: dict[tuple[str, str], type[Settings]] = {
+    ("erm_cls", "train"): ClassifierSettings,
+    ("fluid_seg", "train"): SegmenterSettings,
+    ("erm_cls", "evaluate"): EvaluateSettings,
+    ("fluid_seg", "evaluate"): EvaluateSettings,
+    ("erm_cls", "inference"): InferenceSettings,
+    ("fluid_seg", "inference"): InferenceSettings,
+}

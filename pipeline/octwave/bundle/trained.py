@@ -1,0 +1,118 @@
+"""A trained model: a self-contained MONAI bundle."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from monai.bundle import ConfigParser
+from monai.inferers import Inferer
+from pydantic import BaseModel
+from torch import nn
+
+from octwave.data.fingerprints import Fingerprint
+from octwave.errors import InputError
+from octwave.files import read_json
+from octwave.inference.precision import place
+
+FORMAT_VERSION = 1
+WEIGHTS = Path("models/model.pt")
+FINGERPRINTS = Path("models/fingerprints.json")
+METADATA = Path("configs/metadata.json")
+DEMONSTRATION = "DEMONSTRATION: this model was trained on simulated scans and says nothing about real ones."
+
+
+class Score(BaseModel):
+    metric: str
+    class_name: str
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class ModelCard(BaseModel):
+    """What octwave knows of a model, kept under `octwave` in its metadata. It names no patient or file.
+
+    Attributes:
+        classes: A classifier's outputs, or the names of mask values 1, 2, ...
+        taught: The classes that training labels showed.
+        counts: The number of scans and of patients in each split.
+        scores: The scores on each split but the training one.
+    """
+
+    format_version: int = FORMAT_VERSION
+    task: Literal["erm_cls", "fluid_seg"]
+    classes: tuple[str, ...]
+    taught: tuple[str, ...]
+    demonstration: bool
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+    data_fingerprint: str
+    counts: dict[str, dict[str, int | None]]
+    best_epoch: int
+    scores: dict[str, list[Score]] = {}
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The components that a model was trained with."""
+
+    preprocessing: Callable[..., Any]
+    network: nn.Module
+    inferer: Inferer
+    postprocessing: Callable[..., Any]
+
+
+class TrainedModel:
+    """The bundle in `path`, which may also be the training's output folder. `task` is the kind expected."""
+
+    def __init__(self, path: str | Path, task: str | None = None) -> None:
+        path = Path(path).expanduser().absolute()
+        self.path = path / "model" if (path / "model" / METADATA).is_file() else path
+        try:
+            card = read_json(self.path / METADATA)["octwave"]
+            (self.path / WEIGHTS).stat()
+        except (OSError, KeyError, ValueError) as error:
+            raise InputError(
+                f"{path} is not a trained model; give --model the model folder of a training"
+            ) from error
+        if card["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer octwave; upgrade to use it")
+        self.card = ModelCard(**card)
+        if task not in (None, self.card.task):
+            raise InputError(f"{path} is a model of {self.card.task}; give --model one of {task}")
+
+    @cached_property
+    def identity(self) -> str:
+        """A short hash of all that decides the model's results."""
+        files = (WEIGHTS, METADATA, "configs/inference.json")
+        return hashlib.sha256(b"".join((self.path / file).read_bytes() for file in files)).hexdigest()[:12]
+
+    def fingerprints(self, split: str) -> list[Fingerprint]:
+        """Those of the `train` or `val` images."""
+        return [Fingerprint(*each) for each in read_json(self.path / FINGERPRINTS)[split]]
+
+    def pipeline(
+        self, *, device: str = "cpu", precision: str = "auto", noise_std: float | str = 0
+    ) -> Pipeline:
+        """Build the components of the model's own `inference.json`. `noise_std` may be `trained`."""
+        if noise_std == "trained":
+            noise_std = self.card.settings.get("noise_std", 0)
+        parser = ConfigParser(read_json(self.path / "configs/inference.json"))
+        parser.update({"model": self.path, "device": device, "precision": precision, "noise_std": noise_std})
+        return Pipeline(
+            *map(parser.get_parsed_content, ("preprocessing", "network", "inferer", "postprocessing"))
+        )
+
+
+def load_weights(network: nn.Module, model: Path, device: str) -> nn.Module:
+    try:
+        network.load_state_dict(torch.load(model / WEIGHTS, map_location="cpu", weights_only=True))
+    except Exception as error:
+        raise InputError(
+            f"{model / WEIGHTS} is damaged or from another network; copy the model again"
+        ) from error
+    return place(network, device).eval()

@@ -1,0 +1,1 @@
+"""Manifests and folders to checked cohorts, split by patient."""

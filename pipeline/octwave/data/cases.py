@@ -1,0 +1,99 @@
+"""Records whose files have been opened and checked."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from octwave.data.fingerprints import Fingerprint, fingerprint, near_pairs
+from octwave.data.records import Record
+from octwave.errors import InputError, raise_problems
+from octwave.io import Spacing, read_mask, read_scan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(Record):
+    """A record and what its files hold. `fluid` has, for each B-scan, the pixel count of each mask value."""
+
+    shape: tuple[int, ...]
+    spacing: Spacing
+    fingerprints: tuple[Fingerprint, ...]
+    fluid: tuple[dict[int, int], ...]
+    bscan_axis: int | None
+
+    @property
+    def group(self) -> str:
+        """The unit of splits and intervals: the patient, or the scan itself where that is unknown."""
+        return self.patient or str(self.image)
+
+    @property
+    def labels(self) -> frozenset[int | str]:
+        """The class name, or the mask's values other than the background."""
+        return frozenset([self.label] if isinstance(self.label, str) else set().union(*self.fluid))
+
+
+def open_cases(records: Sequence[Record], bscan_axis: int | None = None) -> list[Case]:
+    """Read every file once, and report all that cannot be used together."""
+    cases, header_ids, problems = [], [], []
+    for record in tqdm(records, desc="Checking scans", unit="scan", delay=2, leave=False, disable=None):
+        try:
+            case, header_id = _open(record, bscan_axis)
+        except InputError as error:
+            problems.append(f"{record.origin}: {error}")
+        else:
+            cases.append(case)
+            header_ids.append(header_id)
+    raise_problems(problems)
+    # An anonymiser often gives every file one id, which says nothing.
+    if not any(case.patient for case in cases) and all(header_ids) and len(set(header_ids)) > 1:
+        cases = [replace(case, patient=patient) for case, patient in zip(cases, header_ids, strict=True)]
+    patients = _usual_spellings([case.patient for case in cases])
+    names = _usual_spellings([case.label for case in cases])
+    return [
+        replace(case, patient=patients.get(case.patient), label=names.get(case.label, case.label))
+        for case in cases
+    ]
+
+
+def _open(record: Record, bscan_axis: int | None) -> tuple[Case, str | None]:
+    for path in (record.image, record.label):
+        if isinstance(path, Path) and not path.exists():
+            raise InputError(f"{path} does not exist; correct the path, which is relative to the manifest")
+    scan = read_scan(record.image, bscan_axis=bscan_axis)
+    mask = read_mask(record.label, scan) if isinstance(record.label, Path) else ()
+    case = Case(
+        **vars(record),
+        shape=scan.pixels.shape,
+        spacing=scan.spacing,
+        fingerprints=tuple(filter(None, map(fingerprint, scan.pixels))),
+        fluid=tuple(_pixel_counts(labels) for labels in mask),
+        bscan_axis=bscan_axis,
+    )
+    return case, scan.patient
+
+
+def _pixel_counts(labels: np.ndarray) -> dict[int, int]:
+    values, counts = np.unique(labels[labels > 0], return_counts=True)
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def _usual_spellings(cells: Sequence[object]) -> dict[object, str]:
+    """Map text that differs only in letter case to its commonest form."""
+    counts = Counter(cell for cell in cells if isinstance(cell, str))
+    usual = {text.casefold(): text for text, _ in reversed(counts.most_common())}
+    return {text: usual[text.casefold()] for text in counts}
+
+
+def lookalikes(cases: Sequence[Case]) -> dict[tuple[int, int], bool]:
+    """The pairs of cases that share a B-scan (`True`) or have nearly the same one (`False`)."""
+    owners = [index for index, case in enumerate(cases) for _ in case.fingerprints]
+    prints = [each for case in cases for each in case.fingerprints]
+    pairs: dict[tuple[int, int], bool] = {}
+    for first, second in near_pairs(prints, prints):
+        pair = owners[first], owners[second]
+        if pair[0] < pair[1]:
+            pairs[pair] = pairs.get(pair, False) or prints[first].digest == prints[second].digest
+    return pairs

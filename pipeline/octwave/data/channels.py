@@ -1,0 +1,23 @@
+"""The fluid paper's inputs by name, so that each is one setting."""
+
+from monai.transforms import Identityd, MapTransform
+
+from octwave_transforms import DTCWTContextChannelsd, DTCWTEdgeChannelsd
+from octwave_transforms.context_channels import SUBBANDS
+
+EDGE_BASED = {"denoised": 1, "two": 2, "six": 6, "seven": 7}
+CHANNEL_COUNTS = {"plain": 1, **EDGE_BASED, "concatenate": 8, "undecimated": 2, **dict.fromkeys(SUBBANDS, 1)}
+
+
+def channel_transform(name: str, levels: int = 1, threshold: float | None = None) -> MapTransform:
+    if name in EDGE_BASED:
+        return DTCWTEdgeChannelsd("image", EDGE_BASED[name], levels, threshold)
+    if name in SUBBANDS:
+        return DTCWTContextChannelsd("image", "separate", band=name, threshold=threshold or 0.0)
+    if name in ("concatenate", "undecimated"):
+        return DTCWTContextChannelsd("image", name, threshold=threshold or 0.0)  # type: ignore[arg-type]
+    return Identityd("image")
+
+
+def channel_count(name: str) -> int:
+    return CHANNEL_COUNTS[name]

@@ -1,0 +1,161 @@
+"""A data set that is fit to train on: opened, split, and free of leaks."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from octwave.data.cases import Case, lookalikes, open_cases
+from octwave.data.records import Split, read_records
+from octwave.data.splits import assign_splits, image_leaks, patient_leaks
+from octwave.errors import raise_problems
+from octwave.files import write_table
+from octwave.phantom import FLUIDS
+from octwave.phantom.cohort import SOURCE_COLUMN
+
+NO_PATIENT_IDS = (
+    "The data has no patient ids, so one patient may be on both sides of a split and the scores may be "
+    "optimistic. Use a manifest with a patient column."
+)
+MAX_UNNAMED_CLASS = 15
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Cases and their classes.
+
+    Attributes:
+        classes: A classifier's classes, or the names of mask values 1, 2, ...
+        notes: What a reader of the scores should know. They name no patient or file.
+        near_pairs: Nearly identical scans that lie in different splits.
+    """
+
+    cases: Sequence[Case]
+    classes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    near_pairs: tuple[tuple[Case, Case], ...] = ()
+
+    @property
+    def has_masks(self) -> bool:
+        return isinstance(self.cases[0].label, Path)
+
+    @property
+    def simulated(self) -> bool:
+        return all(case.simulated for case in self.cases)
+
+    def part(self, split: Split) -> "Cohort":
+        return Cohort([case for case in self.cases if case.split == split], self.classes, self.notes)
+
+    def present_classes(self) -> tuple[str, ...]:
+        labels = _labels(self.cases)
+        return tuple(name for value, name in enumerate(self.classes, start=1) if {value, name} & labels)
+
+    def untaught_values(self) -> list[int]:
+        """The mask values that no training mask holds."""
+        return sorted(set(range(1, len(self.classes) + 1)) - _labels(self.part("train").cases))
+
+    def fingerprint(self) -> str:
+        """One hash of the pixels, labels and splits, in which names and ids play no part."""
+        content = [(case.fingerprints, case.fluid or case.label, case.split) for case in self.cases]
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+    def save(self, path: Path) -> None:
+        """Write the splits as a manifest."""
+        columns = ("image", "label", "patient", "split")
+        table = pd.DataFrame({name: [getattr(case, name) for case in self.cases] for name in columns})
+        write_table(path, table.assign(**{SOURCE_COLUMN: "yes"}) if self.simulated else table)
+
+
+def load_cohort(
+    data: Path,
+    *,
+    masks: bool,
+    classes: Sequence[str] | None = None,
+    split_seed: int = 0,
+    folds: int | None = None,
+    fold: int = 0,
+    bscan_axis: int | None = None,
+) -> Cohort:
+    """Open and split a data set, or raise an `InputError` that lists what stands in the way."""
+    cases = open_cases(read_records(data, masks=masks), bscan_axis)
+    alike = lookalikes(cases)
+    names = class_names(cases, classes)
+    identical = [pair for pair, is_identical in alike.items() if is_identical]
+    raise_problems(patient_leaks(cases) + image_leaks(cases, identical) + label_problems(cases, names))
+    cases = assign_splits(cases, alike, seed=split_seed, folds=folds, fold=fold)
+    raise_problems(_coverage_problems(Cohort(cases, names)))
+    near = tuple((cases[one], cases[other]) for one, other in alike if cases[one].split != cases[other].split)
+    return Cohort(cases, names, tuple(_notes(Cohort(cases, names, near_pairs=near))), near)
+
+
+def class_names(cases: Sequence[Case], given: Sequence[str] | None = None) -> tuple[str, ...]:
+    labels = _labels(cases)
+    if isinstance(cases[0].label, str):
+        return tuple(sorted(map(str, labels)))
+    if given or all(case.simulated for case in cases):
+        return tuple(given or FLUIDS)
+    highest = min(max(map(int, labels), default=0), MAX_UNNAMED_CLASS)
+    return tuple(f"class_{value}" for value in range(1, highest + 1))
+
+
+def label_problems(cases: Sequence[Case], classes: Sequence[str]) -> list[str]:
+    """A line for each label that is not one of the classes."""
+    problems = []
+    for case in cases:
+        for label in sorted(case.labels - {*classes, *range(1, len(classes) + 1)}):
+            if isinstance(label, str):
+                problems.append(
+                    f"{case.origin}: the class {label!r} is not one of {', '.join(classes)}; correct it"
+                )
+            else:
+                problems.append(
+                    f"{case.origin}: the mask holds the value {label}, and the classes are 1 to {len(classes)}; "
+                    "number the classes from 1, and name them all with --classes when training"
+                )
+    return problems
+
+
+def _labels(cases: Iterable[Case]) -> set[int | str]:
+    return {label for case in cases for label in case.labels}
+
+
+def _coverage_problems(cohort: Cohort) -> list[str]:
+    present = {split: cohort.part(split).present_classes() for split in ("train", "val")}
+    if cohort.has_masks:
+        return [
+            f"no mask in the {split} split shows fluid; add scans that do"
+            for split in present
+            if not present[split]
+        ]
+    if len(cohort.classes) < 2:
+        return [f"every scan has the class {cohort.classes[0]!r}; a classifier needs two or more"]
+    # A bundle config would read such a name as code or as a reference.
+    unsafe = [
+        f"the class {name!r} starts with {name[0]}; rename it" for name in cohort.classes if name[0] in "$@%"
+    ]
+    return unsafe + [
+        f"the class {name!r} is absent from the {split} split; add patients of that class"
+        for split in present
+        for name in cohort.classes
+        if name not in present[split]
+    ]
+
+
+def _notes(cohort: Cohort) -> Iterable[str]:
+    if not cohort.cases[0].patient:
+        yield NO_PATIENT_IDS
+    if cohort.near_pairs:
+        yield (
+            f"{len(cohort.near_pairs)} pair(s) of near-identical images lie in different splits, so the scores "
+            "may be optimistic. They are listed in near_duplicates.csv."
+        )
+    taught, checked = cohort.part("train").present_classes(), cohort.part("val").present_classes()
+    for name in cohort.classes:
+        if name not in taught:
+            yield f"No training mask shows {name}, so the model does not report it."
+        elif name not in checked:
+            yield f"No validation mask shows {name}, so that class is not validated."
+    if not cohort.part("test").cases:
+        yield "There is no test split. The validation scores chose the model, so they are optimistic."

@@ -1,0 +1,94 @@
+"""A cohort as MONAI datasets of B-scans."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import CacheDataset, Dataset, MetaTensor, PersistentDataset
+from monai.transforms import Compose, Transform
+from torch.utils.data import RandomSampler, Sampler, WeightedRandomSampler
+
+from octwave.data.cohort import Cohort
+from octwave.io import Scan, read_mask, read_scan
+
+Item = dict[str, Any]
+WET_SHARE = 0.65
+
+
+class LoadBScand(Transform):
+    """Load B-scan number `bscan`, or else the centre one, as (1, rows, columns).
+
+    `image` is a file or one B-scan's pixels. Mask files are loaded too: `label`, which later transforms
+    keep aligned with the image, and `truth`, which stays on the scan's own grid for scoring.
+    """
+
+    def __init__(self) -> None:
+        # A volume's B-scans are asked for in turn, so the last file is worth keeping.
+        self._scan: Scan | None = None
+        self._masks: dict[Path, np.ndarray] = {}
+        self._path: Path | None = None
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        if not isinstance(data["image"], str | Path):
+            return {**data, "image": _channel_first(data["image"], np.float32)}
+        if self._scan is None or self._path != Path(data["image"]):
+            self._scan = read_scan(Path(data["image"]), bscan_axis=data.get("bscan_axis"))
+            self._path, self._masks = Path(data["image"]), {}
+        index = data.get("bscan", len(self._scan.pixels) // 2)
+        loaded = {**data, "image": _channel_first(self._scan.pixels[index], np.float32)}
+        for key in ("label", "truth"):
+            if isinstance(path := data.get(key), Path):
+                if path not in self._masks:
+                    self._masks[path] = read_mask(path, self._scan)
+                loaded[key] = _channel_first(self._masks[path][index], np.uint8)
+        return loaded
+
+
+def _channel_first(bscan: np.ndarray, dtype: type) -> MetaTensor:
+    return MetaTensor(torch.from_numpy(np.array(bscan, dtype, order="C"))[None])
+
+
+def items(cohort: Cohort, target: str = "label") -> list[Item]:
+    """One item for each outlined B-scan, or for each classified scan, with its label under `target`."""
+    result: list[Item] = []
+    for number, case in enumerate(cohort.cases):
+        item = {"image": case.image, "case": number}
+        if case.bscan_axis is not None:  # a batch cannot hold None
+            item["bscan_axis"] = case.bscan_axis
+        if isinstance(case.label, str):
+            result.append({**item, target: cohort.classes.index(case.label)})
+        else:
+            result += [{**item, target: case.label, "bscan": bscan} for bscan in range(case.shape[0])]
+    return result
+
+
+def cached_dataset(
+    data: Sequence[Item], transforms: Sequence[Callable[..., Any]], *, memory_gb: float, spill_dir: Path
+) -> Dataset:
+    """Run the transforms up to the first random one only once. What does not fit in memory goes to disk."""
+    chain = Compose(transforms).flatten()
+    samples = [transforms[0](item)["image"] for item in data[:: len(data) // 4 + 1]]
+    if len(data) * np.mean([sample.nbytes for sample in samples]) < memory_gb * 1e9:
+        return CacheDataset(data, chain, copy_cache=False, progress=False)
+    dataset = PersistentDataset(data, chain, cache_dir=spill_dir, track_meta=True, weights_only=False)
+    for index in range(len(dataset)):  # in order, so that each volume is read once
+        dataset[index]
+    return dataset
+
+
+def bscan_sampler(cohort: Cohort, count: int | None) -> Sampler[int]:
+    """Draw `count` B-scans an epoch, most of them with fluid; with `None`, each B-scan once."""
+    wet = np.array([bool(fluid) for case in cohort.cases for fluid in case.fluid])
+    if count is None:
+        return RandomSampler(range(len(wet)))
+    share = max(WET_SHARE, wet.mean())
+    weights = np.where(wet, share / wet.sum(), (1 - share) / max((~wet).sum(), 1))
+    return WeightedRandomSampler(weights.tolist(), count)
+
+
+def class_weights(cohort: Cohort) -> torch.Tensor:
+    """Weights with which each class counts alike in the loss."""
+    counts = torch.tensor([sum(case.label == name for case in cohort.cases) for name in cohort.classes])
+    return counts.sum() / (len(counts) * counts)

@@ -1,0 +1,137 @@
+"""What a data set lists, from a manifest or from its folders, before any scan is opened."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from octwave.data.table import Row, is_table, read_rows, resolve
+from octwave.errors import InputError, raise_problems
+from octwave.io import find_scans, is_scan_file, scan_stem
+from octwave.phantom.cohort import SOURCE_COLUMN
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+_SPELLINGS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    """One labelled scan. `label` is a mask file or a class name, and `origin` says where it is listed."""
+
+    image: Path
+    label: Path | str
+    origin: str
+    patient: str | None = None
+    split: Split | None = None
+    simulated: bool = False
+
+
+def read_records(path: Path, *, masks: bool) -> list[Record]:
+    """Read a manifest, a folder with `images/` and `labels/`, or a folder with a subfolder per class."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give --data a manifest (CSV or xlsx) or a folder")
+    if path.is_file():
+        if not is_table(path):
+            raise InputError(f"{path} is not a manifest; give --data a CSV or xlsx file, or a folder")
+        return _from_manifest(path, masks)
+    if (path / "manifest.csv").is_file():  # it knows the patients, which the folders do not
+        return _from_manifest(path / "manifest.csv", masks)
+    records = _from_pairs(path) if masks else _from_class_folders(path)
+    if not records:
+        layout = "images/ and labels/" if masks else "one subfolder of scans for each class"
+        raise InputError(f"{path} holds no labelled scans; it needs {layout}, or give a manifest")
+    return records
+
+
+def lists_masks(path: Path) -> bool:
+    """Whether a data set's labels are masks, as opposed to class names."""
+    manifest = path / "manifest.csv" if path.is_dir() else path
+    if not manifest.is_file():
+        return (path / "labels").is_dir()
+    labels = [row.get("label", "") for row in read_rows(manifest).values()]
+    return any(_names_a_mask(manifest, label) for label in labels)
+
+
+def _names_a_mask(manifest: Path, label: str) -> bool:
+    return "." in label and is_scan_file(resolve(manifest, label))
+
+
+def _from_manifest(path: Path, masks: bool) -> list[Record]:
+    rows = read_rows(path)
+    if "label" not in next(iter(rows.values())):
+        raise InputError(
+            f"{path} has no column named label; add one with each scan's {'mask' if masks else 'class'}"
+        )
+    if lists_masks(path) != masks:
+        found, bundle = ("class names", "erm_cls") if masks else ("mask files", "fluid_seg")
+        raise InputError(f"the label column of {path} holds {found}; use it with the {bundle} bundle")
+    optional = [name for name in ("patient", "split") if any(row.get(name) for row in rows.values())]
+    records, problems = [], []
+    for number, row in rows.items():
+        origin = f"{path.name}, row {number}"
+        problems += [f"{origin}: {problem}" for problem in _row_problems(row, ["image", "label", *optional])]
+        label = resolve(path, row["label"]) if masks else row["label"]
+        split = _SPELLINGS.get(row.get("split", "").casefold())
+        simulated = bool(row.get(SOURCE_COLUMN))
+        records.append(
+            Record(resolve(path, row["image"]), label, origin, row.get("patient") or None, split, simulated)
+        )
+    raise_problems(problems)
+    return records
+
+
+def _row_problems(row: Row, filled: list[str]) -> list[str]:
+    problems = [f"{name} is empty; fill it in or remove the row" for name in filled if not row[name]]
+    if row.get("split") and row["split"].casefold() not in _SPELLINGS:
+        problems.append(f"split is {row['split']!r}; write train, val or test")
+    return problems
+
+
+def _from_class_folders(root: Path) -> list[Record]:
+    if lists_masks(root):
+        raise InputError(f"{root} holds images and masks; use it with the fluid_seg bundle")
+    folders = sorted(
+        folder for folder in root.iterdir() if folder.is_dir() and not folder.name.startswith((".", "__"))
+    )
+    if any(folder.name.casefold() in _SPELLINGS for folder in folders):
+        raise InputError(f"the subfolders of {root} are splits, not classes; list the scans in a manifest")
+    return [
+        Record(image.absolute(), folder.name, str(image.relative_to(root)))
+        for folder in folders
+        for image in find_scans(folder)
+    ]
+
+
+def _from_pairs(root: Path) -> list[Record]:
+    if not ((root / "images").is_dir() and (root / "labels").is_dir()):
+        return []
+    images, masks = files_by_name(root / "images"), files_by_name(root / "labels")
+    raise_problems(
+        [
+            f"{images[name]} has no mask; add one of that name to labels/"
+            for name in images
+            if name not in masks
+        ]
+        + [
+            f"{masks[name]} has no scan; add one of that name to images/"
+            for name in masks
+            if name not in images
+        ]
+    )
+    return [
+        Record(image.absolute(), masks[name].absolute(), f"images/{name}") for name, image in images.items()
+    ]
+
+
+def files_by_name(folder: Path) -> dict[str, Path]:
+    """A folder's scans or masks by their relative path without the extension."""
+    files: dict[str, Path] = {}
+    for path in find_scans(folder):
+        name = (path.parent.relative_to(folder) / scan_stem(path)).as_posix()
+        if files.setdefault(name, path) != path:
+            raise InputError(f"{files[name]} and {path} have the same name; remove or rename one")
+    return files

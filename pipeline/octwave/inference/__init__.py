@@ -1,0 +1,1 @@
+"""From a network's input to predictions on the scan's own grid."""

@@ -1,0 +1,1 @@
+"""Scores against reference labels, with intervals over patients."""

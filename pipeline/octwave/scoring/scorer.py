@@ -1,0 +1,86 @@
+"""What the two tasks' metrics share: an ignite metric whose scores can be resampled by patient."""
+
+import re
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ignite.engine import Engine
+from ignite.metrics import Metric
+
+from octwave.data.cohort import Cohort
+
+RESAMPLES = 2000
+Scores = dict[tuple[str, str], float]
+"""Values by metric and class. The class is empty for a score of the whole classifier."""
+
+
+def score_name(metric: str, class_name: str) -> str:
+    """A name that MLflow and a column header both take, such as `dice_irf`."""
+    return re.sub(r"\W+", "_", f"{metric}_{class_name}".lower()).strip("_")
+
+
+def ratio(part: Any, whole: Any) -> Any:
+    """A share, which is undefined (NaN) of nothing."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.true_divide(part, whole)
+
+
+class Scorer(Metric):
+    """Gathers an evaluator's outputs on a cohort, and puts every score into the engine's metrics."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self.patients = pd.factorize(np.array([case.group for case in cohort.cases]))[0]
+        super().__init__()
+
+    @abstractmethod
+    def add(self, item: dict[str, Any]) -> None:
+        """Take one postprocessed item."""
+
+    @abstractmethod
+    def statistic(self) -> Callable[[np.ndarray], Scores]:
+        """A function from patients' numbers, which may repeat, to their scores."""
+
+    @abstractmethod
+    def cases(self) -> pd.DataFrame:
+        """A row for each scan."""
+
+    def iteration_completed(self, engine: Engine) -> None:
+        state: Any = engine.state
+        self.update([{**given, **made} for given, made in zip(state.batch, state.output, strict=True)])
+
+    def update(self, output: list[dict[str, Any]]) -> None:
+        for item in output:
+            self.add(item)
+
+    def compute(self) -> dict[str, float]:
+        scores = self.statistic()(np.unique(self.patients))
+        return {score_name(*key): float(value) for key, value in scores.items()}
+
+    def completed(self, engine: Engine, name: str) -> None:
+        engine.state.metrics.update(self.compute())
+
+    def table(self) -> pd.DataFrame:
+        """Each score with its 95% percentile interval, from resampling whole patients."""
+        statistic, patients = self.statistic(), np.unique(self.patients)
+        scores = statistic(patients)
+        draws = np.random.default_rng(0).choice(patients, (RESAMPLES, len(patients)))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "All-NaN slice")
+            low, high = np.nanpercentile(
+                [list(statistic(draw).values()) for draw in draws], (2.5, 97.5), axis=0
+            )
+        table = pd.DataFrame(list(scores), columns=["metric", "class"]).assign(value=list(scores.values()))
+        return (
+            table.assign(low=low, high=high) if len(patients) > 1 else table.assign(low=np.nan, high=np.nan)
+        )
+
+    def identities(self) -> pd.DataFrame:
+        numbered = enumerate(self.cohort.cases, start=1)
+        return pd.DataFrame(
+            [{"case": n, "scan": str(case.image), "patient": case.patient} for n, case in numbered]
+        )

@@ -1,0 +1,1 @@
+"""Training and evaluation, as components of the bundle configs."""

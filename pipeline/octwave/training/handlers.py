@@ -1,0 +1,143 @@
+"""Handlers for the training engine. Attach them in the order of this file."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from monai.engines import Evaluator
+from monai.transforms import Compose
+from tqdm import tqdm
+
+from octwave.errors import InputError
+from octwave.files import replacing
+
+
+class EpochSeeder:
+    """Makes each epoch's randomness depend only on the seed and its number, so that a resume is exact."""
+
+    def __init__(self, seed: int, transform: Compose) -> None:
+        self.seed = seed
+        self.transform = transform
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.EPOCH_STARTED, self._reseed)
+
+    def _reseed(self, trainer: Engine) -> None:
+        seed = int(np.random.SeedSequence([self.seed, trainer.state.epoch]).generate_state(1)[0])
+        torch.manual_seed(seed)
+        self.transform.set_random_state(seed)
+
+
+class History:
+    """Keeps a row of loss and validation scores for each epoch, and shows them on a progress bar."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.rows: list[dict[str, float]] = []
+        self._losses: list[float] = []
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.STARTED, self._open_bar)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._add_loss)
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._add_row)
+        trainer.add_event_handler(Events.COMPLETED, lambda: self._bar.close())
+
+    def _open_bar(self, trainer: Any) -> None:
+        total, done = trainer.state.max_epochs * trainer.state.epoch_length, trainer.state.iteration
+        interval = 0.2 if sys.stderr.isatty() else 30  # a log file keeps every update
+        self._bar = tqdm(
+            total=total, initial=done, desc="Training", unit="step", mininterval=interval, smoothing=0.02
+        )
+
+    def _add_loss(self, trainer: Any) -> None:
+        self._losses.append(trainer.state.output["loss"].item())
+        if not math.isfinite(self._losses[-1]):
+            self._bar.close()
+            raise InputError(
+                f"the loss became {self._losses[-1]} in epoch {trainer.state.epoch}; lower --learning_rate. "
+                "The best checkpoint so far is kept"
+            )
+        self._bar.update()
+
+    def _add_row(self, trainer: Any) -> None:
+        state, loss = self.evaluator.state, float(np.mean(self._losses))
+        rate = trainer.optimizer.param_groups[0]["lr"]
+        scores = {f"val_{name}": float(value) for name, value in state.metrics.items()}
+        self.rows.append({"epoch": trainer.state.epoch, "train_loss": loss, "learning_rate": rate, **scores})
+        self._losses.clear()
+        key = f"val_{state.key_metric_name}"
+        self._bar.set_postfix({"epoch": trainer.state.epoch, "loss": loss, key: scores[key]}, refresh=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = self.evaluator.state
+        return {"rows": self.rows, "best_metric": state.best_metric, "best_epoch": state.best_metric_epoch}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.rows = saved["rows"]
+        self.evaluator.state.best_metric = saved["best_metric"]
+        self.evaluator.state.best_metric_epoch = saved["best_epoch"]
+
+
+class EarlyStop:
+    """Ends training after `patience` epochs without a better score. Unlike MONAI's, it survives a resume."""
+
+    def __init__(self, evaluator: Evaluator, patience: int | None) -> None:
+        self.evaluator = evaluator
+        self.patience = patience or math.inf
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._check)
+
+    def _check(self, trainer: Engine) -> None:
+        if trainer.state.epoch - self.evaluator.state.best_metric_epoch >= self.patience:
+            trainer.terminate()
+
+
+class Checkpoints:
+    """Keeps the best weights in `best.pt`, and all that a resume needs in `last.pt`.
+
+    MONAI's `CheckpointSaver` writes in place, so a kill could leave half a file.
+
+    Args:
+        state: Objects with `state_dict` and `load_state_dict`, by name. One is the `network`.
+    """
+
+    def __init__(self, folder: Path, evaluator: Evaluator, state: dict[str, Any]) -> None:
+        self.best, self.last = folder / "best.pt", folder / "last.pt"
+        self.evaluator = evaluator
+        self.state = state
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+
+    def _save(self, trainer: Engine) -> None:
+        content = {name: part.state_dict() for name, part in self.state.items()}
+        epoch = trainer.state.epoch
+        if self.evaluator.state.best_metric_epoch == epoch:
+            _write(content["network"], self.best)
+        finished = trainer.should_terminate or epoch == trainer.state.max_epochs
+        _write(
+            {**content, "epoch": epoch, "iteration": trainer.state.iteration, "finished": finished}, self.last
+        )
+
+    def resume(self, trainer: Engine) -> bool:
+        """Go back to the last finished epoch, if there is one, and tell whether any are left."""
+        if not self.last.exists():
+            return True
+        saved = torch.load(self.last, map_location="cpu", weights_only=True)
+        for name, part in self.state.items():
+            part.load_state_dict(saved[name])
+        trainer.state.epoch, trainer.state.iteration = saved["epoch"], saved["iteration"]
+        return not saved["finished"]
+
+    def load_best(self) -> None:
+        self.state["network"].load_state_dict(torch.load(self.best, map_location="cpu", weights_only=True))
+
+
+def _write(content: dict[str, Any], path: Path) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        torch.save(content, file)

@@ -1,0 +1,197 @@
+"""A training from start to finish: resume, fit, write the model, score it, and track it all."""
+
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from monai.engines import Evaluator, SupervisedTrainer
+
+from octwave.bundle import running
+from octwave.bundle.export import versions, without_paths, write_card, write_model
+from octwave.bundle.settings import SETTINGS
+from octwave.bundle.templates import run_bundle
+from octwave.bundle.trained import DEMONSTRATION, ModelCard
+from octwave.data.cohort import Cohort
+from octwave.data.records import SPLITS
+from octwave.errors import InputError
+from octwave.files import read_json, write_json, write_table
+from octwave.scoring.classification import ClassificationScorer
+from octwave.scoring.scorer import Scorer
+from octwave.training.evaluation import Evaluation
+from octwave.training.handlers import Checkpoints
+from octwave.training.tracking import Tracker
+from octwave.training.workspace import Workspace
+
+# These do not change what is learned, so a resumed training may differ in them.
+_INCIDENTAL = {"overwrite", "device", "cache_gb", "score_test", "experiment", "run_name", "log_pictures"}
+
+
+@dataclass(frozen=True)
+class Training:
+    """A finished training. `evaluations` has one for `val`, and one for `test` if that was scored."""
+
+    model: Path
+    card: ModelCard
+    evaluations: dict[str, Evaluation]
+    mlflow_run_id: str
+
+
+@dataclass(kw_only=True)
+class TrainingRun:
+    """Runs the config's trainer, and turns its best weights into a trained bundle."""
+
+    trainer: SupervisedTrainer
+    evaluator: Evaluator
+    scorer: Scorer
+    cohort: Cohort
+    workspace: Workspace
+    checkpoints: Checkpoints
+    tracker: Tracker
+
+    def run(self) -> Training:
+        task, folder = self.workspace.task, self.workspace.folder
+        config = without_paths(running.workflow().parser.get())
+        settings = {name: config[name] for name in SETTINGS[task, "train"].model_fields}
+        del settings["data"], settings["output_dir"]
+        with running.one_line_errors(), self.workspace.claimed():
+            recipe = {key: repr(value) for key, value in config.items() if key not in _INCIDENTAL}
+            recipe["data"] = self.cohort.fingerprint()
+            resumed_id = self._earlier_run(recipe)
+            self._introduce()
+            with self.tracker.run(resumed_id, settings, self._tags()) as run_id:
+                write_json(self._record, {"mlflow_run_id": run_id, "recipe": recipe})
+                write_json(folder / "config.json", config)
+                self.tracker.log_file(folder / "config.json")
+                self._fit()
+                card, evaluations = self._write_model(config, settings)
+        _say(*(f"{split}: {each.headline()}" for split, each in evaluations.items()))
+        _say(f"Model: {self.workspace.model}", *([DEMONSTRATION] if card.demonstration else []))
+        return Training(self.workspace.model, card, evaluations, run_id)
+
+    @property
+    def _record(self) -> Path:
+        return self.workspace.checkpoints / "run.json"
+
+    def _earlier_run(self, recipe: dict[str, str]) -> str | None:
+        """The MLflow run of an unfinished training in this folder, if this one carries it on."""
+        if self.workspace.overwrite or not self.checkpoints.last.exists():
+            for stale in (self.checkpoints.last, self.checkpoints.best):
+                stale.unlink(missing_ok=True)
+            return None
+        earlier = read_json(self._record)
+        if changed := [key for key in recipe if recipe[key] != earlier["recipe"].get(key)]:
+            raise InputError(
+                f"{self.workspace.folder} holds an unfinished training with other {', '.join(changed)}; repeat its "
+                "settings to carry on, or give another --output_dir, or --overwrite true"
+            )
+        return str(earlier["mlflow_run_id"])
+
+    def _counts(self) -> dict[str, dict[str, int | None]]:
+        parts = {split: self.cohort.part(split).cases for split in SPLITS}
+        return {
+            split: {"scans": len(cases), "patients": len({case.patient for case in cases} - {None}) or None}
+            for split, cases in parts.items()
+        }
+
+    def _introduce(self) -> None:
+        folder = self.workspace.folder
+        self.cohort.save(folder / "split.csv")
+        (folder / "near_duplicates.csv").unlink(missing_ok=True)
+        if pairs := [
+            (one.image, one.split, other.image, other.split) for one, other in self.cohort.near_pairs
+        ]:
+            columns = ["image", "split", "other_image", "other_split"]
+            write_table(folder / "near_duplicates.csv", pd.DataFrame(pairs, columns=columns))
+        if self.cohort.simulated:
+            _say("Training on generated phantoms, as a demonstration. Give --data to train on real scans.")
+        sizes = ", ".join(f"{counts['scans']} {split}" for split, counts in self._counts().items())
+        _say(f"Scans: {sizes}. Classes: {', '.join(self.cohort.classes)}.", *self.cohort.notes)
+
+    def _tags(self) -> dict[str, str]:
+        return {
+            "task": self.workspace.task,
+            "classes": ", ".join(self.cohort.classes),
+            "demonstration": str(self.cohort.simulated).lower(),
+            "data_fingerprint": self.cohort.fingerprint(),
+            "mlflow.note.content": " ".join(self._notes()),
+            **{
+                f"{split}_{what}": str(n)
+                for split, counts in self._counts().items()
+                for what, n in counts.items()
+            },
+            **{f"version.{package}": number for package, number in versions().items()},
+        }
+
+    def _notes(self) -> tuple[str, ...]:
+        return (DEMONSTRATION, *self.cohort.notes) if self.cohort.simulated else self.cohort.notes
+
+    def _fit(self) -> None:
+        epochs_left = self.checkpoints.resume(self.trainer)
+        if self.trainer.state.epoch:
+            _say(f"Carrying on after epoch {self.trainer.state.epoch}.")
+        if epochs_left:
+            self.trainer.run()
+        write_table(self.workspace.folder / "history.csv", pd.DataFrame(self.tracker.history.rows))
+        self.checkpoints.load_best()
+
+    def _write_model(
+        self, config: dict[str, Any], settings: dict[str, Any]
+    ) -> tuple[ModelCard, dict[str, Evaluation]]:
+        """Write the bundle and score it as saved. It appears under its name only when it is whole."""
+        task, folder = self.workspace.task, self.workspace.folder
+        card = ModelCard(
+            task=task,
+            classes=self.cohort.classes,
+            taught=self.cohort.part("train").present_classes(),
+            demonstration=self.cohort.simulated,
+            notes=self.cohort.notes,
+            settings=settings,
+            data_fingerprint=self.cohort.fingerprint(),
+            counts=self._counts(),
+            best_epoch=self.evaluator.state.best_metric_epoch,
+        )
+        self.evaluator.run()
+        learned = {key: running.build(key) for key in ("num_classes", "untaught") if key in config}
+        if isinstance(self.scorer, ClassificationScorer):
+            learned["temperature"] = self.scorer.temperature()
+        draft, in_channels = self.workspace.cache / "model", running.build("in_channels")
+        write_model(draft, task, config, learned, self.trainer.network, self.cohort)
+        write_card(draft, card, in_channels)
+
+        shutil.rmtree(folder / "test", ignore_errors=True)
+        splits = ("val", "test") if settings["score_test"] and self.cohort.part("test").cases else ("val",)
+        same = {name: settings[name] for name in ("device", "precision", "bscan_axis")}
+        evaluations: dict[str, Evaluation] = {
+            split: run_bundle(
+                task,
+                "evaluate",
+                model=draft,
+                data=folder / "split.csv",
+                split=split,
+                output_dir=folder / split,
+                quiet=True,
+                **same,
+            )
+            for split in splits
+        }
+        card.scores = {split: each.card_scores() for split, each in evaluations.items()}
+        write_card(draft, card, in_channels)
+        self._track(draft, card, evaluations)
+        self.workspace.publish(draft)
+        return card, evaluations
+
+    def _track(self, model: Path, card: ModelCard, evaluations: dict[str, Evaluation]) -> None:
+        for split, evaluation in evaluations.items():
+            prefix = "best_val" if split == "val" else split
+            values = {f"{prefix}_{name}": value for name, value in evaluation.values(intervals=True).items()}
+            self.tracker.log_metrics({**values, "best_epoch": card.best_epoch}, card.best_epoch)
+        if self.tracker.log_pictures or not self.cohort.has_masks:  # a confusion matrix shows no scan
+            self.tracker.log_file(evaluations["val"].figure)
+        self.tracker.log_file(model)
+
+
+def _say(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr)

@@ -1,0 +1,114 @@
+"""One MLflow run for each training. Nothing that is given to it may name a patient or a file."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+from filelock import FileLock
+from ignite.engine import Engine, Events
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from octwave.errors import InputError
+from octwave.training.handlers import History
+
+
+class Tracker:
+    """Logs to `mlflow.db` in the working directory, or to `MLFLOW_TRACKING_URI`.
+
+    It writes one batch an epoch; MONAI's `MLFlowHandler` writes at every step and logs no settings.
+
+    Args:
+        log_pictures: Whether to log pictures of scans. `None` does so only for a store on this machine.
+    """
+
+    def __init__(
+        self, history: History, experiment: str, run_name: str | None, log_pictures: bool | None
+    ) -> None:
+        self.history = history
+        self.run_name = run_name
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').absolute()}"
+        is_local = urlparse(self.uri).scheme == "sqlite"
+        self.log_pictures = is_local if log_pictures is None else log_pictures
+        logging.getLogger("mlflow.store").setLevel(logging.WARNING)
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its default waits for minutes
+        # Two runs must not both create the tables.
+        lock = FileLock(f"{self.uri.removeprefix('sqlite:///')}.lock") if is_local else nullcontext()
+        with self._reachable(), lock:
+            self.client = MlflowClient(self.uri)
+            found = self.client.get_experiment_by_name(experiment)
+            self.experiment_id = found.experiment_id if found else self.client.create_experiment(experiment)
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._log_epoch)
+
+    @contextmanager
+    def run(
+        self, resumed_id: str | None, params: Mapping[str, Any], tags: Mapping[str, str]
+    ) -> Iterator[str]:
+        """Carry on the training's own run, join the one that `mlflow run` made, or start a new one."""
+        with self._reachable():
+            run = self._existing(os.environ.pop("MLFLOW_RUN_ID", resumed_id))
+            run = run or self.client.create_run(self.experiment_id, run_name=self.run_name)
+            self.run_id: str = run.info.run_id
+            self.client.update_run(self.run_id, "RUNNING", self.run_name)
+            self.client.log_batch(
+                self.run_id,
+                params=[
+                    Param(key, str(value)) for key, value in params.items() if key not in run.data.params
+                ],
+                tags=[RunTag(key, value) for key, value in tags.items()],
+            )
+        status = "FAILED"
+        try:
+            yield self.run_id
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            with self._reachable():
+                self.client.set_terminated(self.run_id, status)
+
+    def log_metrics(self, values: Mapping[str, float], step: int) -> None:
+        now = int(time.time() * 1000)
+        metrics = [Metric(name, value, now, step) for name, value in values.items() if math.isfinite(value)]
+        with self._reachable():
+            self.client.log_batch(self.run_id, metrics)
+
+    def log_file(self, path: Path) -> None:
+        """Log a file or a whole folder."""
+        with self._reachable():
+            if path.is_dir():
+                self.client.log_artifacts(self.run_id, str(path), path.name)
+            else:
+                self.client.log_artifact(self.run_id, str(path))
+
+    def _log_epoch(self) -> None:
+        row = dict(self.history.rows[-1])
+        self.log_metrics(row, step=int(row.pop("epoch")))
+
+    def _existing(self, run_id: str | None) -> Any:
+        try:
+            run = self.client.get_run(run_id) if run_id else None
+        except MlflowException:  # the training was begun with another store
+            return None
+        return run if run and run.info.lifecycle_stage == "active" else None
+
+    @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except MlflowException as error:
+            reason = " ".join(error.message.split())[:200]
+            raise InputError(
+                f"MLflow failed ({reason}); check MLFLOW_TRACKING_URI, or unset it to use a local file. "
+                "The same command then carries on"
+            ) from error
