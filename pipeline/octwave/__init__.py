@@ -2,8 +2,12 @@
 
 import os
 
+from octwave.api import classify, demo, evaluate, inspect, segment, train
+from octwave.errors import InputError
+from octwave.version import __version__
+
 # Patient data stays in the building, and so does the fact that it is being worked on.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
+__all__ = ["InputError", "__version__", "classify", "demo", "evaluate", "inspect", "segment", "train"]

@@ -4,18 +4,20 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft path that becomes `path` only once the block has succeeded."""
+    """Give a hidden draft that becomes `path` only once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
+    draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
     try:
         yield draft
         draft.replace(path)
@@ -36,7 +38,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(path: Path, table: "pd.DataFrame") -> None:
     """Write a CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.astype(object).map(_as_text).rename(columns=_as_text)
     write_text(path, safe.to_csv(index=False, lineterminator="\n"))

@@ -123,12 +123,9 @@ def test_zeiss_size_and_eye_come_from_the_name(tmp_path):
         read_scans(path)
 
 
-@pytest.mark.parametrize(
-    ("name", "spacing"),
-    [("P1_Macular Cube 200x200_OD_cube_z.img", Spacing(2 / 1024, 0.03, 0.03)), ("renamed.img", Spacing())],
-)
-def test_only_a_named_zeiss_protocol_gives_a_spacing(tmp_path, name, spacing):
+@pytest.mark.parametrize("name", ["P1_Macular Cube 200x200_OD_cube_z.img", "renamed.img"])
+def test_a_zeiss_cube_has_no_spacing(tmp_path, name):
     (path := tmp_path / name).touch()
     os.truncate(path, 200 * 1024 * 200)
     scan = read_scan(path)
-    assert (scan.pixels.shape, scan.spacing) == ((200, 1024, 200), spacing)
+    assert (scan.pixels.shape, scan.spacing) == ((200, 1024, 200), Spacing())

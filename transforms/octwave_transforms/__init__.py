@@ -1,6 +1,6 @@
 """MONAI transforms for retinal OCT. They take channel-first (C, rows, columns) arrays or tensors."""
 
-from octwave_transforms.augment import RandOCTContrastd, RandRetinaViewd
+from octwave_transforms.augment import RandOCTContrastd, RandOCTDecoysd, RandRetinaViewd
 from octwave_transforms.borders import CleanBorders, CleanBordersd
 from octwave_transforms.context_channels import DTCWTContextChannels, DTCWTContextChannelsd
 from octwave_transforms.crop import EnergyCrop, EnergyCropd, RetinaCrop, RetinaCropd
@@ -28,6 +28,7 @@ __all__ = [
     "NormalizeOCTIntensity",
     "NormalizeOCTIntensityd",
     "RandOCTContrastd",
+    "RandOCTDecoysd",
     "RandOCTGaussianNoise",
     "RandOCTGaussianNoised",
     "RandRetinaViewd",

@@ -1,4 +1,4 @@
-"""Augmentation that follows how B-scans really differ: in geometry, and in contrast."""
+"""Augmentation that follows how B-scans really differ: in geometry, contrast and artefacts."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,7 +9,7 @@ import torch
 from monai.transforms import Randomizable, Transform
 from torch.nn.functional import grid_sample, interpolate
 
-from octwave_transforms._base import float_pixels
+from octwave_transforms._base import float_pixels, resample
 
 
 class RandRetinaViewd(Randomizable, Transform):
@@ -114,7 +114,57 @@ class RandOCTContrastd(Randomizable, Transform):
         fading = torch.from_numpy(self.R.normal(gain, 0.12 * self.strength, (1, 1, 5))).to(image)
         result.mul_(interpolate(fading, columns, mode="linear").exp_()).add_(offset)
         if self.R.rand() < 0.4:
+            grain = self.R.uniform(1, 2.5, 2)
             generator = torch.Generator().manual_seed(self.R.randint(2**31))
-            speckle = torch.randn(rows, columns, generator=generator).to(image)
-            result.add_(speckle, alpha=self.R.uniform(0, 0.08) * self.strength)
+            coarse = torch.randn(
+                1, int(rows / grain[0]) + 1, int(columns / grain[1]) + 1, generator=generator
+            )
+            speckle = resample(coarse.to(image), (rows, columns))
+            result.add_(speckle, alpha=self.R.uniform(0, 0.16) * self.strength)
         return {**data, self.image_key: result}
+
+
+class RandOCTDecoysd(Randomizable, Transform):
+    """Add dark spaces that are not fluid: a shadow, and the vitreous under a detached membrane.
+
+    They are rare in a small data set, and a network that has not met them outlines them.
+
+    Args:
+        prob: The chance of each decoy.
+        image_key: The key of a normalised B-scan.
+    """
+
+    def __init__(self, prob: float = 0.25, *, image_key: Hashable = "image") -> None:
+        self.prob = prob
+        self.image_key = image_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        image = float_pixels(data[self.image_key])
+        rows = torch.arange(image.shape[1]).to(image)[:, None]
+        columns = torch.arange(image.shape[2]).to(image)
+        if self.R.rand() < self.prob:
+            image = image + self._membrane(image, rows, columns)
+        if self.R.rand() < self.prob:
+            image = image * self._shadow(image, columns)
+        return {**data, self.image_key: image}
+
+    def _membrane(self, image: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        """A thin arc that rises from a point of the retina's surface, as under vitreous traction."""
+        in_vitreous = _tissue_above(image) < 1
+        anchor = self.R.randint(len(columns))
+        height, reach, thickness, brightness = self.R.uniform((15, 10, 0.8, 0.15), (120, 120, 3, 0.8))
+        lift = height * (1 - torch.exp(-(columns - anchor).abs() / reach)) + self.R.uniform(-10, 10)
+        arc = in_vitreous[:, anchor].sum() - lift
+        across = (rows - arc) / (1 + torch.gradient(arc)[0] ** 2).sqrt()
+        return brightness * (1 - (across / (1.5 * thickness)) ** 2).clamp_(min=0) * in_vitreous
+
+    def _shadow(self, image: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        """The light that is left under a vessel or a bleed, some way into the tissue."""
+        half_width, depth, loss = self.R.uniform((3, 2, 0.4), (30, 25, 0.95))
+        across = torch.sigmoid((half_width - (columns - self.R.randint(len(columns))).abs()) / 2)
+        return 1 - loss * across * ((_tissue_above(image) - depth) / 3).clamp_(0, 1)
+
+
+def _tissue_above(image: torch.Tensor) -> torch.Tensor:
+    """The signal that each pixel's light has passed through, without the background's noise."""
+    return (image[0] - 0.25).clamp_(min=0).cumsum(dim=0)

@@ -60,7 +60,7 @@ def write_model(
 
     Args:
         config: The training's config, without paths.
-        learned: Values for the keys that the training took from its data.
+        learned: Values that replace the training's own for inference, such as those taken from its data.
     """
     template = bundle_folder(task)
     inference = read_json(template / "inference.json")

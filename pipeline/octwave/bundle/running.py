@@ -15,7 +15,16 @@ from octwave.bundle.references import referenced_keys
 from octwave.bundle.settings import SETTINGS, Settings
 from octwave.errors import InputError, raise_problems
 
-_MONAI_KEYS = {"_meta_", "imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config"}
+_MONAI_KEYS = {
+    "_meta_",
+    "_desc_",
+    "imports",
+    "initialize",
+    "run",
+    "finalize",
+    "bundle_root",
+    "save_execute_config",
+}
 
 
 def workflow() -> ConfigWorkflow:

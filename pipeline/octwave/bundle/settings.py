@@ -22,6 +22,8 @@ from pydantic import (
 
 from octwave.data.channels import CHANNEL_COUNTS, EDGE_BASED
 from octwave.inference.precision import Precision
+from octwave.io.geometry import parse_eye, real_spacing
+from octwave.io.scan import Eye, Side, Spacing
 from octwave.networks.resnet import Unit
 from octwave.scoring.scorer import score_name
 from octwave.scoring.segmentation import ALL_FLUID
@@ -30,13 +32,31 @@ from octwave.scoring.segmentation import ALL_FLUID
 def _path(value: Any) -> Path:
     if isinstance(value, float | tuple | list):
         raise ValueError("the command line did not read it as a path; start it with ./")
-    return Path(str(value).replace("::", "#")).expanduser().absolute()  # MONAI reads # as its own separator
+    # MONAI has rewritten each # in text as its own separator.
+    path = value if isinstance(value, Path) else Path(str(value).replace("::", "#"))
+    return path.expanduser().absolute()
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     return value if isinstance(value, tuple | list) else [value]
+
+
+def _several(value: Any) -> Any:
+    return value if value is None or isinstance(value, tuple | list) else [value]
+
+
+def _spacing(steps: tuple[float, ...]) -> tuple[float, ...]:
+    if len(steps) not in (2, 3) or real_spacing(*steps[:2]) != Spacing(*steps[:2]) or max(steps) > 3:
+        raise ValueError("give AXIAL,LATERAL or AXIAL,LATERAL,SLICE in mm, such as 0.0039,0.0117,0.12")
+    return steps
+
+
+def _fovea(place: tuple[float, ...]) -> tuple[float, ...]:
+    if len(place) != 2:
+        raise ValueError("give COLUMN,BSCAN, each counted from 1")
+    return place
 
 
 def _square(value: Any) -> Any:
@@ -186,7 +206,21 @@ class EvaluateSettings(ModelSettings):
 
 
 class InferenceSettings(ModelSettings):
-    pass
+    data: Annotated[list[LocalPath], BeforeValidator(_several), Field(min_length=1)]  # type: ignore[assignment]
+    volume: bool
+    eye: Annotated[Eye, BeforeValidator(lambda text: parse_eye(str(text)) or text)] | None
+
+
+class SegmentSettings(InferenceSettings):
+    spacing: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed), AfterValidator(_spacing)] | None
+    first_bscan: Side | None
+    fovea: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed), AfterValidator(_fovea)] | None
+    probabilities: bool
+    dicom: bool
+
+
+class ClassifySettings(InferenceSettings):
+    pool: PositiveInt
 
 
 SETTINGS: dict[tuple[str, str], type[Settings]] = {
@@ -194,6 +228,6 @@ SETTINGS: dict[tuple[str, str], type[Settings]] = {
     ("fluid_seg", "train"): SegmenterSettings,
     ("erm_cls", "evaluate"): EvaluateSettings,
     ("fluid_seg", "evaluate"): EvaluateSettings,
-    ("erm_cls", "inference"): InferenceSettings,
-    ("fluid_seg", "inference"): InferenceSettings,
+    ("erm_cls", "inference"): ClassifySettings,
+    ("fluid_seg", "inference"): SegmentSettings,
 }

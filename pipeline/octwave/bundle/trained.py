@@ -17,6 +17,7 @@ from octwave.data.fingerprints import Fingerprint
 from octwave.errors import InputError
 from octwave.files import read_json
 from octwave.inference.precision import place
+from octwave.measure.uncertainty import Factors
 
 FORMAT_VERSION = 1
 WEIGHTS = Path("models/model.pt")
@@ -40,6 +41,7 @@ class ModelCard(BaseModel):
         classes: A classifier's outputs, or the names of mask values 1, 2, ...
         taught: The classes that training labels showed.
         counts: The number of scans and of patients in each split.
+        ranges: For each taught class of a segmenter, the factors of its uncertainty ranges.
         scores: The scores on each split but the training one.
     """
 
@@ -53,6 +55,7 @@ class ModelCard(BaseModel):
     data_fingerprint: str
     counts: dict[str, dict[str, int | None]]
     best_epoch: int
+    ranges: dict[str, Factors] = {}
     scores: dict[str, list[Score]] = {}
 
 

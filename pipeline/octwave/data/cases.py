@@ -12,6 +12,7 @@ from octwave.data.fingerprints import Fingerprint, fingerprint, near_pairs
 from octwave.data.records import Record
 from octwave.errors import InputError, raise_problems
 from octwave.io import Spacing, read_mask, read_scan
+from octwave.measure.geometry import Footprint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,7 @@ class Case(Record):
 
     shape: tuple[int, ...]
     spacing: Spacing
+    footprint: Footprint | None
     fingerprints: tuple[Fingerprint, ...]
     fluid: tuple[dict[int, int], ...]
     bscan_axis: int | None
@@ -33,6 +35,10 @@ class Case(Record):
     def labels(self) -> frozenset[int | str]:
         """The class name, or the mask's values other than the background."""
         return frozenset([self.label] if isinstance(self.label, str) else set().union(*self.fluid))
+
+
+def count_patients(cases: Sequence[Case]) -> int | None:
+    return len({case.patient for case in cases} - {None}) or None
 
 
 def open_cases(records: Sequence[Record], bscan_axis: int | None = None) -> list[Case]:
@@ -68,6 +74,7 @@ def _open(record: Record, bscan_axis: int | None) -> tuple[Case, str | None]:
         **vars(record),
         shape=scan.pixels.shape,
         spacing=scan.spacing,
+        footprint=Footprint.of(scan),
         fingerprints=tuple(filter(None, map(fingerprint, scan.pixels))),
         fluid=tuple(_pixel_counts(labels) for labels in mask),
         bscan_axis=bscan_axis,

@@ -12,7 +12,7 @@ _MAX_PIXEL_MM = 0.5
 _MAX_SLICE_MM = 3.0
 _PARALLEL = 0.9999  # cosine; the spokes of a 192-line star are 0.94 degrees apart
 _ALONG_AXIS = 0.9  # cosine; rasters are often tilted a few degrees towards the disc
-_EYES: dict[str, Eye] = {"R": "OD", "OD": "OD", "L": "OS", "OS": "OS"}
+_EYES: dict[str, Eye] = {"R": "OD", "RIGHT": "OD", "OD": "OD", "L": "OS", "LEFT": "OS", "OS": "OS"}
 
 
 def parse_eye(text: str | None) -> Eye | None:

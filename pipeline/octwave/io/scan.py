@@ -95,3 +95,12 @@ class Scan:
     patient: str | None = field(default=None, repr=False)
     acquired: date | None = None
     layout: Layout = field(default=Layout(), repr=False)
+
+    @property
+    def offsets_mm(self) -> np.ndarray | None:
+        """Each B-scan's distance from the first, if the scan is a raster whose distances are known."""
+        if self.pattern != "raster" or len(self.pixels) < 2:
+            return None
+        if self.positions_mm:
+            return np.array(self.positions_mm)
+        return np.arange(len(self.pixels)) * self.spacing.slice if self.spacing.slice else None

@@ -1,12 +1,10 @@
 """Writing label and probability maps onto the grid of the scan's source."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
+from octwave.files import replacing
 from octwave.io.scan import Scan
 from octwave.io.volumes import LPS_TO_RAS
 
@@ -28,18 +26,6 @@ def on_source_grid(maps: np.ndarray, scan: Scan) -> np.ndarray:
     if maps.shape[-3:] != scan.pixels.shape:
         raise ValueError(f"a map of shape {maps.shape} does not fit a scan of shape {scan.pixels.shape}")
     return scan.layout.to_source(maps.astype(np.uint8, copy=False))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file that becomes `path` once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _write(maps: np.ndarray, scan: Scan, stem: Path, picture_suffix: str) -> Path:

@@ -8,13 +8,11 @@ import numpy as np
 from octwave.errors import InputError
 from octwave.io.geometry import parse_eye
 from octwave.io.guard import check_size, damaged
-from octwave.io.scan import Scan, Spacing
+from octwave.io.scan import Scan
 
 SUFFIXES = (".img",)
 _ROWS = 1024
 _CUBES = ((128, _ROWS, 512), (200, _ROWS, 200))
-_CUBE_DEPTH_MM, _CUBE_SIDE_MM = 2.0, 6.0
-_CUBE_PROTOCOL = re.compile(r"(macular|optic.?disc).?cube", re.IGNORECASE)
 
 
 def read(path: Path) -> list[Scan]:
@@ -25,9 +23,6 @@ def read(path: Path) -> list[Scan]:
         raise damaged(path, f"its {size:,} bytes are not the scan that its name gives")
     check_size(path, *shape)
 
-    spacing = Spacing()
-    if shape in _CUBES and _CUBE_PROTOCOL.search(path.name):
-        spacing = Spacing(_CUBE_DEPTH_MM / rows, _CUBE_SIDE_MM / columns, _CUBE_SIDE_MM / count)
     eye = re.search(r"_(OD|OS)_", path.name)
     patient = re.match(r"(P[A-Z]*\d+)_", path.name)
     scan = Scan(
@@ -35,7 +30,6 @@ def read(path: Path) -> list[Scan]:
         pixels=np.fromfile(path, np.uint8).reshape(shape)[:, ::-1, ::-1].copy(),
         source=path,
         format="Zeiss .img",
-        spacing=spacing,
         eye=parse_eye(eye[1]) if eye else None,
         pattern="radial" if is_cross else "raster",
         patient=patient[1] if patient else None,

@@ -1,7 +1,8 @@
-"""A data set of phantoms on disk, in the form that a user's own takes."""
+"""Phantoms on disk, in the form that a user's own scans take."""
 
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -38,3 +39,17 @@ def write_cohort(
     manifest = folder / "manifest.csv"
     pd.DataFrame(rows).to_csv(manifest, index=False)
     return manifest
+
+
+def write_visits(folder: Path, shape: tuple[int, int, int] = (25, 192, 384)) -> Path:
+    """Write three volumes of one eye whose fluid recedes, and return their manifest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for date, severity in {"2025-01-13": 1.2, "2025-02-10": 0.8, "2025-03-17": 0.45}.items():
+        phantom, name = simulate(1007, shape, severity=severity), f"phantom_{date}.nii.gz"
+        volume = nibabel.Nifti1Image(phantom.pixels.T, affine=None)
+        volume.header.set_zooms((phantom.spacing.lateral, phantom.spacing.axial, phantom.spacing.slice))
+        nibabel.save(volume, folder / name)
+        rows.append({"image": name, "patient": "phantom", "eye": "OD", "date": date})
+    pd.DataFrame(rows).to_csv(folder / "visits.csv", index=False)
+    return folder / "visits.csv"

@@ -7,29 +7,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from octwave.files import replacing
 from octwave.io import read_mask, read_scan
 from octwave.report.overlays import colour, overlay
 from octwave.scoring.classification import ClassificationScorer
-from octwave.scoring.scorer import Scorer
 from octwave.scoring.segmentation import ALL_FLUID, SegmentationScorer, dice
-
-
-def save_examples_or_confusion(scorer: Scorer, folder: Path) -> Path:
-    if isinstance(scorer, SegmentationScorer):
-        path, figure = folder / "examples.png", examples(scorer)
-    else:
-        assert isinstance(scorer, ClassificationScorer)
-        path, figure = folder / "confusion.png", confusion_matrix(scorer)
-    with replacing(path) as draft:
-        figure.savefig(draft, format="png", dpi=110)
-    return path
 
 
 def confusion_matrix(scorer: ClassificationScorer) -> Figure:
     counts, classes = scorer.confusion(), scorer.cohort.classes
     side = 3 + 0.5 * len(classes)
-    figure = Figure(figsize=(side, side), layout="constrained")
+    figure = Figure(figsize=(side, side), dpi=110, layout="constrained")
     axes = figure.subplots()
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -45,13 +32,15 @@ def confusion_matrix(scorer: ClassificationScorer) -> Figure:
 
 def examples(scorer: SegmentationScorer, each: int = 3) -> Figure:
     """The B-scans with the highest Dice and those with the most wrong pixels, beside their reference."""
-    rows = pd.DataFrame(scorer.rows).query("`class` == @name", local_dict={"name": ALL_FLUID})
+    rows = scorer.per_bscan().query("`class` == @name", local_dict={"name": ALL_FLUID})
     rows = rows.assign(dice=dice(rows), wrong=rows.fp + rows.fn)
     best = rows.dropna(subset="dice").nlargest(min(each, len(rows) // 2), "dice")
     worst = rows.drop(best.index).nlargest(each, "wrong")
     chosen = pd.concat([best.assign(kind="Best"), worst.assign(kind="Worst")])
     aspects = [np.clip(np.divide(*scorer.cohort.cases[case].shape[1:]), 0.25, 1) for case in chosen.case]
-    figure = Figure(figsize=(10, 4.9 * sum(aspects) + 0.35 * len(chosen) + 0.4), layout="constrained")
+    figure = Figure(
+        figsize=(10, 4.9 * sum(aspects) + 0.35 * len(chosen) + 0.4), dpi=110, layout="constrained"
+    )
     grid = figure.subplots(len(chosen), 2, squeeze=False, height_ratios=aspects)
     for pair, row in zip(grid, chosen.itertuples(), strict=True):
         case = scorer.cohort.cases[row.case]

@@ -1,22 +1,60 @@
-"""Label maps drawn over B-scans."""
+"""Label maps and heat maps drawn over B-scans, and pictures as text for a page."""
+
+import base64
+import io
 
 import numpy as np
-from matplotlib.colors import to_rgb
-from scipy import ndimage
+from PIL import Image, ImageColor
 
 # The Okabe-Ito colours, which stay apart under each kind of colour blindness.
 COLOURS = ("#E69F00", "#56B4E9", "#CC79A7", "#009E73", "#F0E442", "#0072B2", "#D55E00")
+_PALETTE = [0, 0, 0, 0] + [
+    part for each in COLOURS for alpha in (70, 255) for part in (*ImageColor.getrgb(each), alpha)
+]
 
 
 def colour(value: int) -> str:
     return COLOURS[(value - 1) % len(COLOURS)]
 
 
-def overlay(bscan: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """An RGB picture in which each class is tinted and outlined."""
-    picture = np.repeat(bscan[..., None], 3, axis=2).astype(np.float32)
-    for value in np.unique(labels[labels > 0]):
-        inside = labels == value
-        opacity = np.where(ndimage.binary_erosion(inside), 0.3, 1.0)[inside, None]
-        picture[inside] += opacity * (255 * np.array(to_rgb(colour(int(value)))) - picture[inside])
-    return picture.round().astype(np.uint8)
+def grey(bscan: np.ndarray) -> Image.Image:
+    return Image.fromarray(bscan.astype(np.uint8, copy=False))
+
+
+def label_layer(labels: np.ndarray) -> Image.Image:
+    """A transparent picture in which each class is tinted and outlined."""
+    around = np.pad(labels, 1)
+    is_edge = (around[:-2, 1:-1] != labels) | (around[2:, 1:-1] != labels)
+    is_edge |= (around[1:-1, :-2] != labels) | (around[1:-1, 2:] != labels)
+    layer = Image.fromarray((labels > 0) * ((labels - 1) % len(COLOURS) * 2 + 1 + is_edge))
+    layer.putpalette(_PALETTE, "RGBA")
+    return layer
+
+
+def overlay(bscan: np.ndarray, labels: np.ndarray) -> Image.Image:
+    return Image.alpha_composite(grey(bscan).convert("RGBA"), label_layer(labels).convert("RGBA")).convert(
+        "RGB"
+    )
+
+
+def heat_overlay(bscan: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """An RGB picture that is the more orange, the nearer `heat` is to 1."""
+    opacity = 0.55 * heat[..., None] ** 2
+    return ((1 - opacity) * bscan[..., None] + opacity * np.array(ImageColor.getrgb(COLOURS[0]))).astype(
+        np.uint8
+    )
+
+
+def thickness_picture(share: np.ndarray, value: int) -> Image.Image:
+    """White where `share` is 0, through the class's colour, to dark at 1. Any fluid at all is visible."""
+    stops = np.array([(255, 255, 255), ImageColor.getrgb(colour(value)), (30, 30, 50)])
+    shade = np.where(share > 0, 0.15 + 0.85 * share, 0)
+    return Image.fromarray(
+        np.stack([np.interp(shade, (0, 0.55, 1), part) for part in stops.T], -1).astype(np.uint8)
+    )
+
+
+def data_url(picture: Image.Image, kind: str = "png") -> str:
+    file = io.BytesIO()
+    picture.save(file, kind, quality=80, compress_level=1)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

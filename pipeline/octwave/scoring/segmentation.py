@@ -1,17 +1,22 @@
 """Overlap scores of fluid masks, on each scan's own grid."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from octwave.data.cases import Case
 from octwave.data.cohort import Cohort
+from octwave.measure.fluid import relative_errors
+from octwave.measure.uncertainty import Factors, conformal_factor
+from octwave.scoring.agreement import agreement, moments
 from octwave.scoring.scorer import Scorer, Scores, ratio, score_name
 
 ALL_FLUID = "all fluid"
 COUNTS = ["tp", "fp", "fn", "tn"]
+MIN_BSCANS_PER_CLASS = 19
 
 
 def dice(counts: Any) -> Any:
@@ -29,21 +34,38 @@ def overlap_scores(counts: Any) -> dict[str, Any]:
     }
 
 
+def pixel_sizes(cases: Sequence[Case]) -> tuple[str, list[np.ndarray]]:
+    """The best unit that all cases allow, and the size in it of a pixel of each case's B-scans."""
+    footprints = [case.footprint for case in cases if case.footprint]
+    if len(footprints) < len(cases):
+        return "px", [np.ones(case.shape[0]) for case in cases]
+    if all(footprint.y is not None for footprint in footprints):
+        return "nl", [footprint.voxel_nl()[:, 0] for footprint in footprints]
+    return "mm2", [
+        np.full(case.shape[0], each.pixel_mm2) for case, each in zip(cases, footprints, strict=True)
+    ]
+
+
 class SegmentationScorer(Scorer):
     """Compares each item's `mask` with its `truth`, for each class and for all fluid together.
 
     Args:
         cohort: The cases that the items' `case` numbers refer to.
         taught: The classes to score, by default all.
+        ranges: A model's calibrated ranges, whose coverage is then scored too.
     """
 
-    def __init__(self, cohort: Cohort, taught: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, cohort: Cohort, taught: Sequence[str] | None = None, ranges: Mapping[str, Factors] | None = None
+    ) -> None:
         self.values = {name: cohort.classes.index(name) + 1 for name in taught or cohort.classes}
         self.names = [ALL_FLUID, *self.values]
+        self.ranges = ranges
+        self.unit, self._pixel_sizes = pixel_sizes(cohort.cases)
         super().__init__(cohort)
 
     def reset(self) -> None:
-        self.rows: list[dict[str, Any]] = []
+        self._rows: list[dict[str, Any]] = []
         self._masks: dict[tuple[int, int], bytes] = {}
 
     def add(self, item: dict[str, Any]) -> None:
@@ -51,25 +73,54 @@ class SegmentationScorer(Scorer):
         truth = np.asarray(item["truth"]).reshape(mask.shape)
         self._masks[case, bscan] = zlib.compress(mask.tobytes(), 1)
         for name in self.names:
-            found, true = (
-                labels == self.values[name] if name in self.values else labels > 0 for labels in (mask, truth)
-            )
+            value = self.values.get(name)
+            found, true = (labels == value if value else labels > 0 for labels in (mask, truth))
             tp, either = np.count_nonzero(found & true), np.count_nonzero(found | true)
             fp = np.count_nonzero(found) - tp
-            counts = {"tp": tp, "fp": fp, "fn": either - tp - fp, "tn": mask.size - either}
-            self.rows.append({"case": case, "bscan": bscan, "class": name, **counts})
+            row = {"case": case, "bscan": bscan, "class": name, "size": self._pixel_sizes[case][bscan]}
+            row |= {"tp": tp, "fp": fp, "fn": either - tp - fp, "tn": mask.size - either}
+            if value and either and self.ranges is not None:
+                row |= relative_errors(np.asarray(item["pred"][value].cpu()), found, true)
+            self._rows.append(row)
 
     def mask(self, case: int, bscan: int) -> np.ndarray:
         pixels = zlib.decompress(self._masks[case, bscan])
         return np.frombuffer(pixels, np.uint8).reshape(self.cohort.cases[case].shape[1:])
 
+    def per_bscan(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            self._rows, columns=["case", "bscan", "class", "size", *COUNTS, *Factors.model_fields]
+        )
+
     def per_scan(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows).groupby(["case", "class"], as_index=False)[COUNTS].sum()
+        """Each scan's counts, its `true` and `found` amounts in `unit`, and how often the ranges held."""
+        rows = self.per_bscan()
+        rows = rows.assign(true=(rows.tp + rows.fn) * rows["size"], found=(rows.tp + rows.fp) * rows["size"])
+        for kind in Factors.model_fields:
+            factors = {name: getattr(each, kind) for name, each in (self.ranges or {}).items()}
+            slack = rows["class"].map(factors).astype(float) - rows[kind].astype(float)
+            rows = rows.assign(**{f"{kind}_tried": slack.notna(), f"{kind}_held": slack >= 0})
+        return (
+            rows.drop(columns=["bscan", "size", *Factors.model_fields])
+            .groupby(["case", "class"], as_index=False)
+            .sum()
+        )
+
+    def calibrated_ranges(self) -> dict[str, Factors]:
+        """Each class's factors. A class with too few B-scans of its own takes those of all classes."""
+        rows = self.per_bscan().dropna()
+        ranges = {}
+        for name in self.values:
+            own = rows[rows["class"] == name]
+            errors = own if len(own) >= MIN_BSCANS_PER_CLASS else rows
+            ranges[name] = Factors(**{kind: conformal_factor(errors[kind]) for kind in Factors.model_fields})
+        return ranges
 
     def statistic(self) -> Callable[[np.ndarray], Scores]:
         scans = self.per_scan()
-        wet, called_wet = scans.tp + scans.fn > 0, scans.tp + scans.fp > 0
-        scans = scans.assign(wet=wet, dry=~wet, found=wet & called_wet, false_alarm=~wet & called_wet)
+        wet, called_wet = scans.true > 0, scans.found > 0
+        scans = scans.assign(wet=wet, dry=~wet, detected=wet & called_wet, false_alarm=~wet & called_wet)
+        scans = scans.assign(**moments(scans.true, scans.found))
         totals = scans.groupby([self.patients[scans.case], "class"]).sum().unstack()
         by_patient = {name: totals[name][self.names].to_numpy(float) for name in totals.columns.unique(0)}
         patient_dice = dice(by_patient)
@@ -81,9 +132,12 @@ class SegmentationScorer(Scorer):
                 **overlap_scores(pooled),
                 "patient_dice": ratio(np.nansum(chosen, axis=0), np.isfinite(chosen).sum(axis=0)),
                 "false_detection": ratio(pooled["false_alarm"], pooled["dry"]),
-                "wet_sensitivity": ratio(pooled["found"], pooled["wet"]),
+                "wet_sensitivity": ratio(pooled["detected"], pooled["wet"]),
                 "wet_specificity": 1 - ratio(pooled["false_alarm"], pooled["dry"]),
+                **agreement(pooled),
             }
+            for kind in Factors.model_fields if self.ranges else ():
+                metrics[f"{kind}_coverage"] = ratio(pooled[f"{kind}_held"], pooled[f"{kind}_tried"])
             return {
                 (metric, name): row[i] for metric, row in metrics.items() for i, name in enumerate(self.names)
             }
@@ -95,8 +149,8 @@ class SegmentationScorer(Scorer):
         for name in self.names:
             counts = scans.loc[name]
             columns = {
-                "true_px": counts.tp + counts.fn,
-                "found_px": counts.tp + counts.fp,
+                f"true_{self.unit}": counts.true,
+                f"found_{self.unit}": counts.found,
                 **overlap_scores(counts),
             }
             table = table.assign(**{score_name(metric, name): values for metric, values in columns.items()})

@@ -14,13 +14,15 @@ from octwave.bundle.export import versions, without_paths, write_card, write_mod
 from octwave.bundle.settings import SETTINGS
 from octwave.bundle.templates import run_bundle
 from octwave.bundle.trained import DEMONSTRATION, ModelCard
+from octwave.data.cases import count_patients
 from octwave.data.cohort import Cohort
 from octwave.data.records import SPLITS
 from octwave.errors import InputError
+from octwave.evaluation.results import Evaluation
 from octwave.files import read_json, write_json, write_table
 from octwave.scoring.classification import ClassificationScorer
 from octwave.scoring.scorer import Scorer
-from octwave.training.evaluation import Evaluation
+from octwave.scoring.segmentation import SegmentationScorer
 from octwave.training.handlers import Checkpoints
 from octwave.training.tracking import Tracker
 from octwave.training.workspace import Workspace
@@ -92,8 +94,7 @@ class TrainingRun:
     def _counts(self) -> dict[str, dict[str, int | None]]:
         parts = {split: self.cohort.part(split).cases for split in SPLITS}
         return {
-            split: {"scans": len(cases), "patients": len({case.patient for case in cases} - {None}) or None}
-            for split, cases in parts.items()
+            split: {"scans": len(cases), "patients": count_patients(cases)} for split, cases in parts.items()
         }
 
     def _introduce(self) -> None:
@@ -153,10 +154,16 @@ class TrainingRun:
             counts=self._counts(),
             best_epoch=self.evaluator.state.best_metric_epoch,
         )
+        if isinstance(self.scorer, SegmentationScorer):
+            self.scorer.ranges = {}  # from now on it notes the errors that calibrate them
         self.evaluator.run()
         learned = {key: running.build(key) for key in ("num_classes", "untaught") if key in config}
+        if "noise_std" in config:
+            learned["noise_std"] = 0  # it belongs to the experiment, not to new scans
         if isinstance(self.scorer, ClassificationScorer):
             learned["temperature"] = self.scorer.temperature()
+        elif isinstance(self.scorer, SegmentationScorer):
+            card.ranges = self.scorer.calibrated_ranges()
         draft, in_channels = self.workspace.cache / "model", running.build("in_channels")
         write_model(draft, task, config, learned, self.trainer.network, self.cohort)
         write_card(draft, card, in_channels)

@@ -1,0 +1,3 @@
+from octwave.cli import app
+
+app(prog_name="octwave")

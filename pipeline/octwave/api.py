@@ -1,0 +1,120 @@
+"""The commands as functions. Each runs the same bundle config as its command.
+
+They raise `InputError` for a file or a setting that cannot be used. Heavy libraries are imported on
+the first call, so that `import octwave` and `octwave --help` are quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from octwave.errors import InputError
+
+if TYPE_CHECKING:
+    from octwave.evaluation.results import Evaluation
+    from octwave.inspection import DatasetInfo, FolderInfo, ScanInfo
+    from octwave.measure.results import Classification, Segmentation
+    from octwave.training.run import Training
+
+File = str | PathLike[str]
+
+
+def train(
+    task: str,
+    data: File | None = None,
+    output_dir: File | None = None,
+    *,
+    overlays: Sequence[File] = (),
+    **settings: Any,
+) -> Training:
+    """Train `erm_cls` or `fluid_seg`, on phantoms if there is no `data`.
+
+    Args:
+        overlays: Config files laid over `train.json`, or `paper` for the paper's protocol.
+        settings: Any keys of `train.json`, such as `epochs=10`.
+    """
+    paths = {name: Path(path) for name, path in {"data": data, "output_dir": output_dir}.items() if path}
+    return _run(task, "train", *map(Path, overlays), **paths, **settings)
+
+
+def evaluate(
+    data: File, output_dir: File, *, model: File | None = None, masks: File | None = None, **settings: Any
+) -> Evaluation:
+    """Score a `model`, or a second set of `masks`, against the labels of `data`.
+
+    Args:
+        settings: Any keys of `evaluate.json`, such as `split="val"`. Masks take `split` and `classes`.
+    """
+    if model and not masks:
+        from octwave.bundle.trained import TrainedModel
+
+        task = TrainedModel(Path(model)).card.task
+        return _run(
+            task, "evaluate", model=Path(model), data=Path(data), output_dir=Path(output_dir), **settings
+        )
+    if masks and not model:
+        from octwave.evaluation.masks import compare_masks
+
+        return compare_masks(Path(masks), Path(data), Path(output_dir), **settings)
+    raise InputError("give either --model to score a model, or --masks to score a second set of masks")
+
+
+def segment(
+    scans: File | Iterable[File], output_dir: File, *, model: File | None = None, **settings: Any
+) -> list[Segmentation]:
+    """Outline and measure the fluid in files, folders or manifests. A bad scan gets a `failed` result.
+
+    Args:
+        settings: Any keys of `inference.json`, such as `spacing=(0.0039, 0.0117, 0.12)` or `eye="OD"`.
+    """
+    return _infer("fluid_seg", scans, output_dir, model, settings)
+
+
+def classify(
+    scans: File | Iterable[File], output_dir: File, *, model: File | None = None, **settings: Any
+) -> list[Classification]:
+    """Give each scan's class probabilities. A bad scan gets a `failed` result.
+
+    Args:
+        settings: Any keys of `inference.json`, such as `pool=5`.
+    """
+    return _infer("erm_cls", scans, output_dir, model, settings)
+
+
+def inspect(
+    path: File, output_dir: File = "runs/inspect", *, volume: bool = False, bscan_axis: int | None = None
+) -> ScanInfo | FolderInfo | DatasetInfo:
+    """Tell what a scan, a folder or a data set is read as. A data set's contact sheet goes to `output_dir`."""
+    from octwave.inspection import inspect_path
+
+    return inspect_path(Path(path), Path(output_dir), volume=volume, bscan_axis=bscan_axis)
+
+
+def demo(output_dir: File = "runs/demo", **settings: Any) -> list[Segmentation]:
+    """Train a segmenter on phantoms, offline, and follow a simulated eye over three visits."""
+    from octwave.bundle.trained import METADATA
+    from octwave.phantom import write_visits
+
+    folder = Path(output_dir)
+    model = folder / "training" / "model"
+    if not (model / METADATA).exists():
+        train("fluid_seg", output_dir=model.parent, **settings)
+    return segment(write_visits(folder / "visits"), folder, model=model, first_bscan="superior")
+
+
+def _infer(
+    task: str, scans: File | Iterable[File], output_dir: File, model: File | None, settings: dict[str, Any]
+) -> Any:
+    if model is None:
+        raise InputError(f"--model is missing; give the model folder that `octwave train {task}` wrote")
+    data = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans]
+    return _run(task, "inference", model=Path(model), data=data, output_dir=Path(output_dir), **settings)
+
+
+def _run(task: str, stage: str, *overlays: Path, **settings: Any) -> Any:
+    from octwave.bundle.templates import run_bundle
+
+    return run_bundle(task, stage, *overlays, **settings)

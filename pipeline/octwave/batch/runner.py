@@ -1,0 +1,130 @@
+"""The loop over a batch's scans, in which a bad one costs nothing else."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Generic
+
+import pandas as pd
+from tqdm import tqdm
+
+from octwave.batch.inputs import Source, list_sources
+from octwave.batch.store import PICTURE_FOLDERS, R, Store, content_key
+from octwave.bundle import running
+from octwave.bundle.trained import DEMONSTRATION, TrainedModel
+from octwave.errors import InputError
+from octwave.files import write_table
+from octwave.inference.predictor import Predictor
+from octwave.io import Eye, NotABScanError, Scan, read_scans
+from octwave.report.pages import write_index
+from octwave.version import __version__
+
+
+@dataclass(kw_only=True)
+class Batch(ABC, Generic[R]):
+    """Subclasses say what to do with one scan. Each of their fields is an option that a rerun compares."""
+
+    trained: TrainedModel = field(repr=False)
+    predictor: Predictor = field(repr=False)
+    output_dir: Path = field(repr=False)
+    volume: bool = field(default=False, repr=False)
+    bscan_axis: int | None = None
+    eye: Eye | None = None
+
+    @abstractmethod
+    def blank(self, **known: Any) -> R:
+        """A result without findings."""
+
+    @abstractmethod
+    def process(self, scan: Scan, source: Source, name: str, result: R) -> None:
+        """Fill in `result`, and write the scan's files."""
+
+    def summarise(self, results: list[R]) -> dict[str, Any]:
+        """Write what concerns the whole batch, and return what the index page shows of it."""
+        return {}
+
+    def run(self, paths: Sequence[Path]) -> list[R]:
+        with running.one_line_errors():
+            outputs = [self.output_dir / name for name in PICTURE_FOLDERS]
+            sources = list_sources(paths, volume=self.volume, ignore=outputs)
+            self.output_dir.mkdir(parents=True, exist_ok=True)
+            store = Store(self.output_dir, type(self.blank(scan=Path())))
+            results, skipped = [], []
+            for source in tqdm(sources, desc="Scans", unit="file", delay=1, disable=None):
+                try:
+                    results += self._results(source, store)
+                except NotABScanError as error:
+                    skipped.append(str(error))
+            if not results:
+                raise InputError(f"none of the files is a B-scan: {skipped[0]}")
+            write_table(
+                self.output_dir / "summary.csv", pd.DataFrame([each.row() for each in results], dtype=object)
+            )
+            write_index(self.output_dir, self.trained, results, skipped, **self.summarise(results))
+        self._tell(results, skipped)
+        return results
+
+    def _results(self, source: Source, store: Store[R]) -> Iterator[R]:
+        try:
+            scans = read_scans(source.path, bscan_axis=self.bscan_axis)
+        except NotABScanError:
+            raise
+        except InputError as error:
+            listed = {"patient": source.patient, "eye": source.eye, "date": source.date}
+            yield self.blank(scan=source.path, status="failed", error=str(error), **listed)
+            return
+        for scan in scans:
+            yield self._result(scan, source, store, scan.series if len(scans) > 1 else None)
+
+    def _result(self, scan: Scan, source: Source, store: Store[R], series: int | None) -> R:
+        notes = [DEMONSTRATION] if self.trained.card.demonstration else []
+        given_eye = source.eye or self.eye
+        if scan.eye and given_eye not in (None, scan.eye):
+            notes.append(f"The file says {scan.eye}, which is used in place of the given {given_eye}.")
+        scan = replace(
+            scan,
+            eye=scan.eye or given_eye,
+            patient=source.patient or scan.patient,
+            acquired=source.date or scan.acquired,
+        )
+        known = {
+            "scan": source.path,
+            "series": scan.series,
+            "patient": scan.patient,
+            "eye": scan.eye,
+            "date": scan.acquired,
+        }
+        try:
+            name = store.name(source.path, series)
+            inferer = vars(self.predictor.evaluator.inferer)  # type: ignore[attr-defined]
+            key = content_key(scan, source, self, inferer, self.trained.identity, __version__)
+            if earlier := store.finished(name, key):
+                return earlier
+            store.begin(name, source.path)
+            result = self.blank(**known, notes=notes)
+            self.process(scan, source, name, result)
+            store.save(name, key, result)
+        except Exception as error:  # whatever one scan does, the others go on
+            cause = error.__cause__ or error
+            reason = str(error) if isinstance(error, InputError) else f"{type(cause).__name__}: {cause}"
+            return self.blank(**known, status="failed", error=" ".join(reason.split()))
+        return result
+
+    def _tell(self, results: list[R], skipped: list[str]) -> None:
+        statuses = [result.status for result in results]
+        lines = [f"skipped: {reason}" for reason in skipped]
+        lines += [f"{each.status}: {each.scan.name}: {each.error}" for each in results if each.error]
+        lines += dict.fromkeys(note for result in results for note in result.notes)
+        lines.append(
+            ", ".join(
+                f"{statuses.count(each)} {each}" for each in ("ok", "flagged", "failed") if each in statuses
+            )
+        )
+        print(*lines, f"Open {self.output_dir / 'index.html'}", sep="\n", file=sys.stderr)
+
+    @staticmethod
+    def exit_if_any_failed(results: Sequence[R]) -> None:
+        if any(result.status == "failed" for result in results):
+            raise SystemExit(1)

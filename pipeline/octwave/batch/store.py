@@ -1,0 +1,79 @@
+"""A batch's output folder: a name for each scan, and the results that a rerun can keep."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from octwave.files import read_json, write_json
+from octwave.io import Scan, scan_stem
+from octwave.measure.results import Result
+
+R = TypeVar("R", bound=Result)
+PICTURE_FOLDERS = ("masks", "probabilities", "dicom", "gradcam")
+_MAX_STEM_CHARACTERS = 60
+
+
+class Store(Generic[R]):
+    """Keeps `results/<name>.json` for each scan. It is written last, so it vouches for the other files."""
+
+    def __init__(self, folder: Path, kind: type[R]) -> None:
+        self.folder = folder
+        self.kind = kind
+        self._claimed: set[str] = set()
+        self._on_disk = {
+            scan_stem(file).casefold() for name in PICTURE_FOLDERS for file in (folder / name).glob("*")
+        }
+
+    def name(self, source: Path, series: int | None) -> str:
+        """The scan's own name, unless another scan or a file of the user's has it."""
+        stem = scan_stem(source)[:_MAX_STEM_CHARACTERS].lstrip(".") + (
+            "" if series is None else f"_series{series}"
+        )
+        name, attempt = stem, 0
+        while name.casefold() in self._claimed or not self._is_available(name, source):
+            name = f"{stem}_{hashlib.sha256(bytes(source) + bytes(attempt)).hexdigest()[:6]}"
+            attempt += 1
+        self._claimed.add(name.casefold())
+        return name
+
+    def finished(self, name: str, key: str) -> R | None:
+        with suppress(OSError, ValueError, KeyError):
+            saved = read_json(self._record(name))
+            result = self.kind(**saved["result"])
+            if saved["key"] == key and all((self.folder / file).is_file() for file in result.files()):
+                return result
+        return None
+
+    def begin(self, name: str, source: Path) -> None:
+        """Take the name, and remove the files of an earlier result that no longer holds."""
+        with suppress(OSError, ValueError, KeyError):
+            for file in self.kind(**read_json(self._record(name))["result"]).files():
+                (self.folder / file.parent.name / file.name).unlink(missing_ok=True)
+        write_json(self._record(name), {"source": str(source)})
+
+    def save(self, name: str, key: str, result: R) -> None:
+        write_json(
+            self._record(name),
+            {"source": str(result.scan), "key": key, "result": result.model_dump(mode="json")},
+        )
+
+    def _record(self, name: str) -> Path:
+        return self.folder / "results" / f"{name}.json"
+
+    def _is_available(self, name: str, source: Path) -> bool:
+        try:
+            return bool(read_json(self._record(name))["source"] == str(source))
+        except FileNotFoundError:
+            return name.casefold() not in self._on_disk
+        except (ValueError, KeyError, TypeError):
+            return False
+
+
+def content_key(scan: Scan, *context: object) -> str:
+    """A hash of the scan's pixels and header, and of whatever else decides its result."""
+    header = (repr(scan), scan.pixels.shape, scan.positions_mm, scan.patient, scan.layout)
+    digest = hashlib.sha256(repr((header, context)).encode())
+    for bscan in scan.pixels:
+        digest.update(bscan.tobytes())
+    return digest.hexdigest()

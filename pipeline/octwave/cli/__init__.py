@@ -1,0 +1,5 @@
+"""The `octwave` command: thin wrappers over the Python API."""
+
+from octwave.cli.commands import app
+
+__all__ = ["app"]

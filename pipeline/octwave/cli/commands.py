@@ -1,0 +1,178 @@
+"""The commands and their options."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from octwave import api
+from octwave.errors import InputError
+from octwave.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+_TAKES_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+Scans = Annotated[
+    list[Path], Argument(metavar="SCAN...", help="Files, folders, or manifests of visits.", readable=False)
+]
+OutputDir = Annotated[
+    Path, Option("--output-dir", "--output_dir", "-o", metavar="DIR", help="Where the results go.")
+]
+Model = Annotated[Path | None, Option(metavar="DIR", help="The model folder of a training.")]
+Eye = Annotated[str | None, Option(metavar="OD|OS", help="The eye, for files that do not say.")]
+Volume = Annotated[bool, Option("--volume", help="Read a folder of pictures as one stack.")]
+BScanAxis = Annotated[
+    int | None, Option(metavar="0|1|2", help="A volume's B-scan axis, where it is ambiguous.")
+]
+Device = Annotated[str, Option(help="auto, cpu or cuda.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"octwave {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Measure retinal fluid in OCT scans, and classify them. For research use only."""
+
+
+@app.command()
+def segment(
+    scans: Scans,
+    output_dir: OutputDir,
+    model: Model = None,
+    spacing: Annotated[
+        str | None, Option(metavar="AXIAL,LATERAL[,SLICE]", help="In mm. Replaces a file's own.")
+    ] = None,
+    eye: Eye = None,
+    first_bscan: Annotated[
+        str | None,
+        Option(metavar="superior|inferior", help="Where the first B-scan lies, for files that do not say."),
+    ] = None,
+    fovea: Annotated[
+        str | None,
+        Option(metavar="COLUMN,BSCAN", help="The grid's centre, counted from 1. By default the scan's."),
+    ] = None,
+    volume: Volume = False,
+    bscan_axis: BScanAxis = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Also write probability maps.")] = False,
+    dicom: Annotated[bool, Option("--dicom", help="Also write DICOM SEG and SR for DICOM input.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Outline and measure fluid, with a report for each scan."""
+    options = dict(locals())
+    with _errors_as_one_line():
+        _exit_if_any_failed(api.segment(**options))
+
+
+@app.command()
+def classify(
+    scans: Scans,
+    output_dir: OutputDir,
+    model: Model = None,
+    pool: Annotated[int, Option(help="Average over this many central B-scans.")] = 1,
+    eye: Eye = None,
+    volume: Volume = False,
+    bscan_axis: BScanAxis = None,
+    device: Device = "auto",
+) -> None:
+    """Give class probabilities, with a Grad-CAM picture."""
+    options = dict(locals())
+    with _errors_as_one_line():
+        _exit_if_any_failed(api.classify(**options))
+
+
+@app.command(context_settings=_TAKES_SETTINGS)
+def train(
+    context: typer.Context,
+    task: Annotated[str, Argument(metavar="erm_cls|fluid_seg")],
+    data: Annotated[Path | None, Option(help="A manifest or a folder. Without it, phantoms.")] = None,
+    output_dir: Annotated[Path | None, Option("--output-dir", "--output_dir", "-o", metavar="DIR")] = None,
+    overlay: Annotated[list[Path] | None, Option(help="A config to lay over train.json, or paper.")] = None,
+) -> None:
+    """Train a bundle. Any key of its train.json is a setting: --epochs 10."""
+    with _errors_as_one_line():
+        api.train(task, data, output_dir, overlays=overlay or (), **_settings(context.args))
+
+
+@app.command(context_settings=_TAKES_SETTINGS)
+def evaluate(
+    context: typer.Context,
+    data: Annotated[Path, Option(help="A manifest or a folder with the reference labels.")],
+    output_dir: OutputDir,
+    model: Model = None,
+    masks: Annotated[Path | None, Option(help="A second set of masks to score, in place of a model.")] = None,
+    split: Annotated[
+        str, Option(help="train, val, test or all. auto is test if the data has splits.")
+    ] = "auto",
+) -> None:
+    """Score a model, or a second set of masks, against reference labels."""
+    with _errors_as_one_line():
+        api.evaluate(data, output_dir, model=model, masks=masks, split=split, **_settings(context.args))
+
+
+@app.command()
+def inspect(
+    path: Path,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    output_dir: OutputDir = Path("runs/inspect"),
+    volume: Volume = False,
+    bscan_axis: BScanAxis = None,
+) -> None:
+    """Show what a scan, or a data set, is read as."""
+    from octwave.cli.descriptions import describe
+
+    with _errors_as_one_line():
+        info = api.inspect(path, output_dir, volume=volume, bscan_axis=bscan_axis)
+    typer.echo(info.model_dump_json(indent=2) if as_json else describe(info))
+    if getattr(info, "problems", None):
+        raise typer.Exit(1)
+
+
+@app.command()
+def demo(output_dir: OutputDir = Path("runs/demo")) -> None:
+    """Train on phantoms and follow a simulated eye, offline, in about a minute."""
+    with _errors_as_one_line():
+        _exit_if_any_failed(api.demo(output_dir))
+
+
+def _settings(words: list[str]) -> dict[str, Any]:
+    """Read `--KEY VALUE` pairs as `python -m monai.bundle run` does."""
+    from fire.parser import DefaultParseValue
+
+    settings: dict[str, Any] = {}
+    key = None
+    for word in words:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            key = name.replace("-", "_")
+            settings[key] = DefaultParseValue(value) if equals else True
+            key = None if equals else key
+        elif key:
+            settings[key], key = DefaultParseValue(word), None
+        else:
+            raise InputError(f"{word!r} belongs to no setting; write settings as --KEY VALUE")
+    return settings
+
+
+@contextmanager
+def _errors_as_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(1) from error
+
+
+def _exit_if_any_failed(results: Sequence[Any]) -> None:
+    if any(result.status == "failed" for result in results):
+        raise typer.Exit(1)

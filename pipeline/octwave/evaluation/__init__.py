@@ -1,0 +1,1 @@
+"""Scoring a trained model, or one set of masks, against reference labels."""

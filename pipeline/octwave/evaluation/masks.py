@@ -1,0 +1,63 @@
+"""One set of masks against another, such as two graders'."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from octwave.data.cases import open_cases
+from octwave.data.cohort import Cohort, class_names, label_problems
+from octwave.data.records import Record, files_by_name, lists_masks, read_records
+from octwave.errors import raise_problems
+from octwave.evaluation.results import Evaluation, write_evaluation
+from octwave.evaluation.unseen import rows_of_split
+from octwave.io import read_mask, read_scan, scan_stem
+from octwave.scoring.segmentation import SegmentationScorer
+
+
+def compare_masks(
+    masks: Path,
+    data: Path,
+    output_dir: Path,
+    *,
+    split: str = "auto",
+    classes: Sequence[str] | None = None,
+    bscan_axis: int | None = None,
+) -> Evaluation:
+    """Score `masks` against the labels of `data`. They are a data set of the same scans, or a folder of masks."""
+    records = rows_of_split(read_records(data, masks=True), split, data)
+    references, others = (open_cases(each, bscan_axis) for each in (records, _paired(records, masks)))
+    names = class_names(references + others, classes)
+    raise_problems(label_problems(references + others, names))
+    scorer = SegmentationScorer(Cohort(references, names))
+    for number, (reference, other) in enumerate(zip(references, others, strict=True)):
+        scan = read_scan(reference.image, bscan_axis=bscan_axis)
+        for bscan, (truth, mask) in enumerate(
+            zip(read_mask(reference.label, scan), read_mask(other.label, scan), strict=True)
+        ):
+            scorer.add({"case": number, "bscan": bscan, "truth": truth, "mask": mask})
+    return write_evaluation(scorer, None, output_dir, quiet=False)
+
+
+def _paired(records: list[Record], masks: Path) -> list[Record]:
+    """The records with the other set's masks. A match is by the scan's path, or else by a name that is unique."""
+    if masks.is_dir() and not lists_masks(masks):
+        candidates = [(path, path) for path in files_by_name(masks).values()]
+    else:
+        candidates = [(each.image, Path(each.label)) for each in read_records(masks, masks=True)]
+    by_path = {image.resolve(): mask for image, mask in candidates}
+    by_name: dict[str, list[Path]] = {}
+    for image, mask in candidates:
+        by_name.setdefault(scan_stem(image), []).append(mask)
+    paired, problems, taken = [], [], set()
+    for record in records:
+        named = by_name.get(scan_stem(record.image)) or by_name.get(scan_stem(Path(record.label)), [])
+        matches = [by_path[record.image.resolve()]] if record.image.resolve() in by_path else named
+        if len(matches) == 1 and matches[0] not in taken:
+            taken.add(matches[0])
+            paired.append(replace(record, label=matches[0]))
+        else:
+            problems.append(
+                f"{record.origin}: {masks} has no mask that belongs to it alone; list the pairs in a manifest"
+            )
+    raise_problems(problems)
+    return paired

@@ -1,0 +1,114 @@
+"""An evaluation's tables, figure and page."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from monai.engines import Evaluator
+
+from octwave.bundle import running
+from octwave.bundle.trained import Score, TrainedModel
+from octwave.data.cases import count_patients
+from octwave.files import replacing, write_json, write_table
+from octwave.report.charts import bland_altman, figure_picture, figure_url
+from octwave.report.figures import confusion_matrix, examples
+from octwave.report.overlays import data_url
+from octwave.report.pages import UNITS, write_page
+from octwave.scoring.classification import ClassificationScorer
+from octwave.scoring.scorer import score_name
+from octwave.scoring.segmentation import SegmentationScorer
+
+_HEADLINES = {
+    "dice_all_fluid": "pooled Dice of all fluid",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`scores` has the columns metric, class, value, low and high; `cases` has a row for each scan."""
+
+    scores: pd.DataFrame
+    cases: pd.DataFrame
+    notes: tuple[str, ...]
+    figure: Path
+    report: Path
+
+    def values(self, *, intervals: bool = False) -> dict[str, float]:
+        """The scores by names such as `dice_irf`, and on request `dice_irf_low` and `dice_irf_high`."""
+        ends = {"value": "", "low": "_low", "high": "_high"} if intervals else {"value": ""}
+        rows = self.scores.to_dict("records")
+        return {
+            score_name(row["metric"], row["class"]) + end: row[key]
+            for row in rows
+            for key, end in ends.items()
+        }
+
+    def headline(self) -> str:
+        values = self.values(intervals=True)
+        return ", ".join(
+            f"{label} {values[name]:.3f} "
+            f"(95% interval {values[f'{name}_low']:.3f} to {values[f'{name}_high']:.3f})"
+            for name, label in _HEADLINES.items()
+            if name in values
+        ).replace(" (95% interval nan to nan)", "")
+
+    def card_scores(self) -> list[Score]:
+        table = self.scores.rename(columns={"class": "class_name"}).astype(object)
+        return [Score(**row) for row in table.where(table.notna(), None).to_dict("records")]
+
+
+def evaluate(
+    evaluator: Evaluator,
+    scorer: ClassificationScorer | SegmentationScorer,
+    trained: TrainedModel,
+    output_dir: Path,
+    quiet: bool = False,
+) -> Evaluation:
+    """Run the config's evaluator, and write what its scorer found."""
+    with running.one_line_errors():
+        evaluator.run()
+        return write_evaluation(scorer, trained, output_dir, quiet=quiet)
+
+
+def write_evaluation(
+    scorer: ClassificationScorer | SegmentationScorer,
+    trained: TrainedModel | None,
+    folder: Path,
+    *,
+    quiet: bool,
+) -> Evaluation:
+    scores, cohort, unit, agreement = scorer.table(), scorer.cohort, "", None
+    if isinstance(scorer, SegmentationScorer):
+        name, picture, unit = "examples.png", figure_picture(examples(scorer)), UNITS[scorer.unit]
+        agreement = figure_url(bland_altman(scorer.per_scan(), scores, unit))
+    else:
+        name, picture = "confusion.png", figure_picture(confusion_matrix(scorer))
+    evaluation = Evaluation(scores, scorer.cases(), cohort.notes, folder / name, folder / "report.html")
+
+    write_table(folder / "scores.csv", scores)
+    write_table(folder / "cases.csv", evaluation.cases)
+    named = {
+        name: None if pd.isna(value) else value for name, value in evaluation.values(intervals=True).items()
+    }
+    write_json(folder / "scores.json", {"notes": cohort.notes, **named})
+    with replacing(evaluation.figure) as draft:
+        picture.save(draft)
+    write_page(
+        evaluation.report,
+        "evaluation",
+        trained,
+        scans=len(cohort.cases),
+        patients=count_patients(cohort.cases),
+        notes=cohort.notes,
+        classes=list(scores["class"].unique()),
+        scores=scores.set_index(["metric", "class"]).to_dict("index"),
+        unit=unit,
+        agreement=agreement,
+        figure=data_url(picture, "jpeg" if agreement else "png"),
+    )
+    if not quiet:
+        print(evaluation.headline(), *cohort.notes, f"Open {evaluation.report}", sep="\n", file=sys.stderr)
+    return evaluation

@@ -1,0 +1,67 @@
+"""The labelled scans on which a trained model can fairly be scored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from octwave.bundle.trained import DEMONSTRATION, TrainedModel
+from octwave.data.cases import Case, open_cases
+from octwave.data.cohort import Cohort, label_problems
+from octwave.data.fingerprints import near_pairs
+from octwave.data.records import Record, read_records
+from octwave.data.splits import patient_leaks
+from octwave.errors import InputError, raise_problems
+
+
+def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int | None = None) -> Cohort:
+    """The rows of `data` to score. The model's training images are refused unless `split` is `train`.
+
+    The split `auto` is the test rows where the data has splits, and all rows otherwise.
+    """
+    card = trained.card
+    records = read_records(data, masks=card.task == "fluid_seg")
+    if split != "all":
+        raise_problems(patient_leaks(records))
+    spellings: dict[object, str] = {name.casefold(): name for name in card.classes}
+    cases = [
+        replace(case, label=spellings.get(str(case.label).casefold(), case.label))
+        for case in open_cases(rows_of_split(records, split, data), bscan_axis)
+    ]
+    raise_problems(label_problems(cases, card.classes))
+    (copies, lookalikes), (chose_model, _) = (_seen(cases, trained, part) for part in ("train", "val"))
+    if copies and split != "train":
+        raise InputError(
+            f"the model was trained on {len(copies)} of these scans, such as {copies[0].origin}; remove them, "
+            "or give --data the split.csv of the training"
+        )
+    notes = [DEMONSTRATION] if card.demonstration else []
+    if copies:
+        notes.append("The model was trained on these scans, so the scores say nothing about new ones.")
+    if lookalikes:
+        notes.append(
+            f"{len(lookalikes)} scan(s) are near-identical to training images, which flatters the scores."
+        )
+    if chose_model:
+        notes.append(f"{len(chose_model)} scan(s) helped to choose the model, so the scores are optimistic.")
+    if not cases[0].patient:
+        notes.append("The data has no patient ids, so scores may be optimistic and intervals too narrow.")
+    return Cohort(cases, card.classes, tuple(notes))
+
+
+def rows_of_split(records: list[Record], split: str, data: Path) -> list[Record]:
+    if split == "all" or (split == "auto" and not records[0].split):
+        return records
+    wanted = "test" if split == "auto" else split
+    if chosen := [record for record in records if record.split == wanted]:
+        return chosen
+    raise InputError(f"{data} has no {wanted} rows; choose others with --split val or --split all")
+
+
+def _seen(cases: Sequence[Case], trained: TrainedModel, split: str) -> tuple[list[Case], list[Case]]:
+    """The cases with a B-scan that is in the model's split, and those with only a near-identical one."""
+    known = trained.fingerprints(split)
+    owners = [(number, each) for number, case in enumerate(cases) for each in case.fingerprints]
+    digests = {each.digest for each in known}
+    same = {number for number, each in owners if each.digest in digests}
+    near = {owners[index][0] for index, _ in near_pairs([each for _, each in owners], known)}
+    return [cases[number] for number in sorted(same)], [cases[number] for number in sorted(near - same)]

@@ -1,0 +1,1 @@
+"""From masks to areas, volumes, the ETDRS grid and change between visits."""

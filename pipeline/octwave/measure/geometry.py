@@ -1,0 +1,57 @@
+"""Where each A-scan lies on the retina, in mm from the grid's centre."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from octwave.errors import InputError
+from octwave.io import Scan
+
+NL_PER_MM3 = 1000
+
+
+def slab_edges(offsets_mm: np.ndarray) -> np.ndarray:
+    """Each B-scan stands for the slab that reaches halfway to its neighbours, and as far outwards at an end."""
+    middles = (offsets_mm[:-1] + offsets_mm[1:]) / 2
+    return np.concatenate([[2 * offsets_mm[0] - middles[0]], middles, [2 * offsets_mm[-1] - middles[-1]]])
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """The edges of a scan's columns (`x`) and, for a raster, of its B-scans' slabs (`y`).
+
+    `x` rises to the right in fundus view, and `y` with the B-scan's number.
+    """
+
+    axial: float
+    x: np.ndarray
+    y: np.ndarray | None
+
+    @classmethod
+    def of(cls, scan: Scan, fovea: tuple[float, float] | None = None) -> "Footprint | None":
+        """`fovea` is a column and a B-scan, counted from 1; the default is the scan's centre."""
+        bscans, _, columns = scan.pixels.shape
+        if fovea and not (1 <= fovea[0] <= columns and 1 <= fovea[1] <= bscans):
+            raise InputError(
+                f"the fovea {fovea[0]:g},{fovea[1]:g} is outside the scan; give a column from 1 to {columns} "
+                f"and a B-scan from 1 to {bscans}"
+            )
+        if not (scan.spacing.axial and scan.spacing.lateral):
+            return None
+        x = (np.arange(columns + 1) - (fovea[0] - 0.5 if fovea else columns / 2)) * scan.spacing.lateral
+        if (offsets := scan.offsets_mm) is None:
+            return cls(scan.spacing.axial, x, None)
+        centre = np.interp(fovea[1] - 1, range(bscans), offsets) if fovea else (offsets[0] + offsets[-1]) / 2
+        return cls(scan.spacing.axial, x, slab_edges(offsets) - centre)
+
+    @property
+    def pixel_mm2(self) -> float:
+        return self.axial * float(self.x[1] - self.x[0])
+
+    def ascan_mm2(self) -> np.ndarray:
+        """The area of retina that each A-scan of a raster stands for."""
+        assert self.y is not None
+        return np.outer(np.diff(self.y), np.diff(self.x))
+
+    def voxel_nl(self) -> np.ndarray:
+        return self.ascan_mm2() * self.axial * NL_PER_MM3

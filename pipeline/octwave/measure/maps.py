@@ -1,0 +1,38 @@
+"""A scan's en-face maps, kept on disk so that a batch's memory stays flat."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from octwave.files import replacing
+from octwave.measure.fluid import Thickness
+from octwave.measure.geometry import Footprint
+
+
+@dataclass(frozen=True)
+class Maps:
+    thickness: dict[str, Thickness]
+    footprint: Footprint | None
+
+    def save(self, path: Path) -> None:
+        each = self.thickness.values()
+        arrays: dict[str, Any] = {
+            "classes": list(self.thickness),
+            "pixels": [one.pixels for one in each],
+            "spread": [one.spread for one in each],
+            "factors": np.array([one.factor for one in each], float),
+        }
+        if self.footprint:
+            arrays |= {name: value for name, value in vars(self.footprint).items() if value is not None}
+        with replacing(path) as draft:
+            np.savez_compressed(draft, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Maps":
+        with np.load(path) as file:
+            factors = [None if np.isnan(factor) else float(factor) for factor in file["factors"]]
+            each = map(Thickness, file["pixels"], file["spread"], factors)
+            footprint = Footprint(float(file["axial"]), file["x"], file.get("y")) if "x" in file else None
+            return cls(dict(zip(file["classes"].tolist(), each, strict=True)), footprint)

@@ -1,0 +1,131 @@
+"""What `segment` and `classify` return for each scan."""
+
+import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from octwave.io import Eye, Spacing
+from octwave.io.scan import Pattern, Side
+from octwave.measure.fluid import Fluid, Quantity
+
+
+class Result(BaseModel):
+    """A scan's outcome. Output files are relative to the output folder.
+
+    Attributes:
+        series: The scan's place in a file of several, from 0.
+        status: `flagged` has a result, but the input looks unusable.
+        error: Why the scan is flagged or failed.
+        notes: What limits the result, and how to lift it.
+    """
+
+    scan: Path
+    series: int = 0
+    patient: str | None = None
+    eye: Eye | None = None
+    date: datetime.date | None = None
+    status: Literal["ok", "flagged", "failed"] = "ok"
+    error: str | None = None
+    notes: list[str] = []
+    report: Path | None = None
+
+    def files(self) -> list[Path]:
+        return [self.report] if self.report else []
+
+    def row(self) -> dict[str, Any]:
+        """The scan's line in `summary.csv`."""
+        shared = self.model_dump(
+            mode="json", include={"scan", "series", "patient", "eye", "date", "status", "error"}
+        )
+        return {**shared, **self._findings(), "report": self.report, "notes": " ".join(self.notes)}
+
+    def _findings(self) -> dict[str, Any]:
+        return {}
+
+
+class Segmentation(Result):
+    """A scan's fluid.
+
+    Attributes:
+        fluids: The measurements of each class that the model was taught.
+        review: The B-scans most worth a person's look, first to last, counted from 1.
+        fovea: The grid's centre as a column and a B-scan, counted from 1, if it was given.
+        coverage: The share of each ETDRS region that the scan covers.
+        maps: The file of en-face maps, from which visits are compared.
+    """
+
+    shape: tuple[int, int, int] | None = None
+    spacing: Spacing = Spacing()
+    pattern: Pattern = "raster"
+    first_bscan: Side | None = None
+    fluids: dict[str, Fluid] = {}
+    review: list[int] = []
+    fovea: tuple[float, float] | None = None
+    coverage: dict[str, float] = {}
+    mask: Path | None = None
+    maps: Path | None = None
+    probabilities: Path | None = None
+    dicom: list[Path] = []
+
+    def files(self) -> list[Path]:
+        return [*super().files(), *filter(None, (self.mask, self.maps, self.probabilities)), *self.dicom]
+
+    def _findings(self) -> dict[str, Any]:
+        values: dict[str, Any] = {"mask": self.mask}
+        for name, fluid in self.fluids.items():
+            values |= {
+                f"{name.lower()}_{unit}": _cell(getattr(fluid, unit), unit)
+                for unit in ("px", "mm2", "nl", "lesions")
+            }
+        return values | {"review": " ".join(map(str, self.review))}
+
+    def measurement_rows(self) -> list[dict[str, Any]]:
+        """The scan's lines in `measurements.csv`: every measurement with its range."""
+        rows = []
+        for name, fluid in self.fluids.items():
+            enface = None if fluid.enface_mm2 is None else Quantity(value=fluid.enface_mm2)
+            whole = {
+                "px": fluid.px,
+                "mm2": fluid.mm2,
+                "nl": fluid.nl,
+                "enface_mm2": enface,
+                "lesions": fluid.lesions,
+            }
+            found = [("scan", *pair) for pair in whole.items()]
+            if fluid.nl:
+                found += [(region, "nl", quantity) for region, quantity in fluid.etdrs_nl.items()]
+            for region, unit, quantity in found:
+                where = {
+                    "scan": str(self.scan),
+                    "series": self.series,
+                    "class": name,
+                    "region": region,
+                    "unit": unit,
+                }
+                rows.append(where | {end: _cell(quantity, unit, end) for end in ("value", "low", "high")})
+        return rows
+
+
+class Classification(Result):
+    """`bscans` are those whose probabilities were averaged, counted from 1."""
+
+    label: str | None = None
+    probabilities: dict[str, float | None] = {}
+    bscans: list[int] = []
+    gradcam: Path | None = None
+
+    def files(self) -> list[Path]:
+        return [*super().files(), *filter(None, [self.gradcam])]
+
+    def _findings(self) -> dict[str, Any]:
+        chances = {f"p_{name.lower()}": p and round(p, 6) for name, p in self.probabilities.items()}
+        return {"label": self.label, **chances, "gradcam": self.gradcam}
+
+
+def _cell(quantity: Quantity | None, unit: str, end: str = "value") -> float | None:
+    number = getattr(quantity, end, None)
+    if number is None:
+        return None
+    return round(number) if unit in ("px", "lesions") else float(f"{number:.6g}")

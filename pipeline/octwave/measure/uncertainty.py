@@ -1,0 +1,40 @@
+"""Ranges around measurements, by split conformal prediction on validation B-scans.
+
+A range is the value plus or minus a calibrated factor times the measurement's `spread`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+COVERAGE = 0.9
+
+
+class Factors(BaseModel):
+    """The multiples of a spread that held the reference in 90% of validation B-scans with fluid."""
+
+    amount: float | None = None
+    count: float | None = None
+
+
+def spread_per_ascan(probability: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """How many pixels of each A-scan may be wrong. It adds up over any region, as the amount does.
+
+    It is the pixels that the network doubts, a tenth of those found, and five for each B-scan, which
+    allow for a lesion that the network did not suspect.
+    """
+    doubt = np.minimum(probability, 1 - probability)
+    return np.where(doubt > 0.02, doubt, 0).sum(axis=0) + 0.1 * found.sum(axis=0) + 5 / found.shape[1]
+
+
+def count_spread(count: Any) -> Any:
+    return np.sqrt(count + 1)
+
+
+def conformal_factor(errors: Sequence[float] | np.ndarray) -> float | None:
+    """The factor that covers a new error with probability `COVERAGE`; `None` from fewer than nine."""
+    rank = math.ceil((len(errors) + 1) * COVERAGE)
+    return float(np.sort(errors)[rank - 1]) if rank <= len(errors) else None

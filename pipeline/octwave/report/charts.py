@@ -1,0 +1,67 @@
+"""Charts of amounts of fluid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from PIL import Image
+
+from octwave.measure.change import Trend
+from octwave.report.overlays import colour, data_url
+
+_MARKERS = "osD^vP*"
+
+
+def figure_picture(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def figure_url(figure: Figure) -> str:
+    return data_url(figure_picture(figure))
+
+
+def trend_chart(trend: Trend, classes: Sequence[str], unit: str) -> Figure:
+    figure = Figure(figsize=(9, 3.8), dpi=130, layout="constrained")
+    axes = figure.subplots()
+    days = date2num([visit.date for visit in trend.visits])
+    for name, amounts in trend.amounts.items():
+        index = classes.index(name)
+        tint = colour(index + 1)
+        axes.plot(
+            days,
+            [each.value for each in amounts],
+            marker=_MARKERS[index % len(_MARKERS)],
+            c=tint,
+            label=name,
+            clip_on=False,
+        )
+        if amounts[0].low is not None:
+            low, high = np.array([(each.low, each.high) for each in amounts]).T
+            axes.fill_between(days, low, high, color=tint, alpha=0.15, lw=0)
+    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axes.set(ylabel=f"Fluid ({unit})", ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    return figure
+
+
+def bland_altman(amounts: pd.DataFrame, scores: pd.DataFrame, unit: str) -> Figure:
+    """A panel for each class, from each scan's `true` and `found` amount, with the bias and its limits."""
+    classes = scores["class"].unique()
+    figure = Figure(figsize=(3.4 * len(classes), 3.2), dpi=130, layout="constrained")
+    lines = scores.set_index(["metric", "class"]).value
+    for axes, name in zip(figure.subplots(1, len(classes), squeeze=False)[0], classes, strict=True):
+        own = amounts[amounts["class"] == name]
+        axes.scatter((own.found + own.true) / 2, own.found - own.true, s=14, c="#0072B2", alpha=0.6, lw=0)
+        for metric, style in (("bias", "-"), ("lower_limit", "--"), ("upper_limit", "--")):
+            axes.axhline(lines[metric, name], c="#444444", ls=style, lw=0.8)
+        axes.set_title(name, parse_math=False)
+        axes.set(xlabel=f"Mean of both ({unit})", ylabel=f"Result minus reference ({unit})")
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure

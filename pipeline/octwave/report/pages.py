@@ -1,0 +1,109 @@
+"""Self-contained HTML pages. Jinja escapes all text, so that what comes from files stays text."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from octwave.bundle.trained import DEMONSTRATION, TrainedModel
+from octwave.files import write_text
+from octwave.io import Scan
+from octwave.measure.change import Trend
+from octwave.measure.etdrs import DISCS, SECTORS
+from octwave.measure.maps import Maps
+from octwave.measure.results import Classification, Result, Segmentation
+from octwave.report.enface import en_face, side_directions
+from octwave.report.overlays import colour, data_url, grey, label_layer
+from octwave.version import __version__
+
+UNITS = {"px": "px", "mm2": "mm²", "nl": "nL"}
+MAX_VIEWER_PX = (1024, 640)
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or the whole number if it has more."""
+    if value is None or math.isnan(value):
+        return "\N{EN DASH}"
+    if value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:,.{min(max(2 - math.floor(math.log10(abs(value))), 0), 5)}f}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("octwave.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["number"] = number
+_TEMPLATES.globals |= {"version": __version__, "UNITS": UNITS, "DEMONSTRATION": DEMONSTRATION}
+
+
+def write_page(path: Path, template: str, trained: TrainedModel | None, **content: Any) -> None:
+    classes = trained.card.classes if trained else ()
+    colours = {name: colour(value) for value, name in enumerate(classes, start=1)}
+    write_text(
+        path, _TEMPLATES.get_template(f"{template}.html").render(model=trained, colours=colours, **content)
+    )
+
+
+def write_segmentation(
+    path: Path, trained: TrainedModel, result: Segmentation, scan: Scan, mask: np.ndarray, maps: Maps
+) -> None:
+    _, rows, columns = scan.pixels.shape
+    size = min(columns, MAX_VIEWER_PX[0]), min(rows, MAX_VIEWER_PX[1])
+    frames = [
+        {
+            "scan": data_url(grey(bscan).resize(size), "jpeg"),
+            "fluid": data_url(label_layer(labels)) if labels.any() else "",
+        }
+        for bscan, labels in zip(scan.pixels, mask, strict=True)
+    ]
+    fluid_px = sum(each.pixels for each in maps.thickness.values()).sum(axis=1)  # type: ignore[union-attr]
+    is_raster = len(frames) > 1 and scan.pattern == "raster"
+    classes = trained.card.classes
+    write_page(
+        path,
+        "segmentation",
+        trained,
+        result=result,
+        scan=scan,
+        frames=frames,
+        size=size,
+        start=int(fluid_px.argmax()) if fluid_px.any() else len(frames) // 2,
+        maps={
+            name: en_face(result, maps, name, classes.index(name) + 1) for name in result.fluids if is_raster
+        },
+        sides=side_directions(result),
+        regions=[*SECTORS, *DISCS],
+    )
+
+
+def write_classification(
+    path: Path, trained: TrainedModel, result: Classification, scan: Scan, gradcam: np.ndarray
+) -> None:
+    pictures = grey(scan.pixels[len(scan.pixels) // 2]), Image.fromarray(gradcam)
+    urls = [data_url(picture, "jpeg") for picture in pictures]
+    write_page(path, "classification", trained, result=result, scan=scan, pictures=urls)
+
+
+def write_trend(path: Path, trained: TrainedModel, trend: Trend) -> None:
+    from octwave.report.charts import figure_url, trend_chart  # matplotlib is slow to import
+
+    chart = trend_chart(trend, trained.card.classes, UNITS[trend.unit])
+    write_page(path, "trend", trained, trend=trend, chart=figure_url(chart))
+
+
+def write_index(
+    folder: Path,
+    trained: TrainedModel,
+    results: Sequence[Result],
+    skipped: Sequence[str],
+    trends: Mapping[Path, Trend] | None = None,
+) -> None:
+    write_page(folder / "index.html", "index", trained, results=results, skipped=skipped, trends=trends or {})
