@@ -87,7 +87,7 @@ def classify(
 def inspect(
     path: File, output_dir: File = "runs/inspect", *, volume: bool = False, bscan_axis: int | None = None
 ) -> ScanInfo | FolderInfo | DatasetInfo:
-    """Tell what a scan, a folder or a data set is read as. A data set's contact sheet goes to `output_dir`."""
+    """Tell what a scan, a folder or a data set is read as. A contact sheet goes to `output_dir`."""
     from octwave.inspection import inspect_path
 
     return inspect_path(Path(path), Path(output_dir), volume=volume, bscan_axis=bscan_axis)

@@ -51,7 +51,8 @@ class Batch(ABC, Generic[R]):
             sources = list_sources(paths, volume=self.volume, ignore=outputs)
             self.output_dir.mkdir(parents=True, exist_ok=True)
             store = Store(self.output_dir, type(self.blank(scan=Path())))
-            results, skipped = [], []
+            results: list[R] = []
+            skipped = []
             for source in tqdm(sources, desc="Scans", unit="file", delay=1, disable=None):
                 try:
                     results += self._results(source, store)

@@ -146,7 +146,10 @@ class SegmentBatch(Batch[Segmentation]):
         card = self.trained.card
         model = f"{'DEMONSTRATION ' * card.demonstration}octwave {self.trained.identity}"
         amounts = {
-            kind: {"area_mm2": fluid.mm2 and fluid.mm2.value, "volume_nl": fluid.nl and fluid.nl.value}
+            kind: {
+                "area_mm2": fluid.mm2.value if fluid.mm2 else None,
+                "volume_nl": fluid.nl.value if fluid.nl else None,
+            }
             for kind, fluid in result.fluids.items()
         }
         # A SEG's empty segment would say that an untaught class is absent.
@@ -192,12 +195,12 @@ def _judge(scan: Scan, spread_px: np.ndarray, result: Segmentation) -> None:
 
 def _limits(scan: Scan, footprint: Footprint | None) -> Iterator[str]:
     if footprint is None:
-        yield "The pixel size is unknown, so results are in pixels. Give --spacing AXIAL,LATERAL[,SLICE] in mm."
+        yield "The spacing is unknown, so results are in pixels. Give --spacing AXIAL,LATERAL[,SLICE] in mm."
     elif scan.pattern != "raster":
         yield f"A {scan.pattern} scan has no volume and no ETDRS grid."
     elif footprint.y is None:
         if len(scan.pixels) > 1:
-            yield "The distance between B-scans is unknown, so there is no volume. Give --spacing AXIAL,LATERAL,SLICE."
+            yield "The B-scans' distance is unknown, and so is the volume. Give --spacing AXIAL,LATERAL,SLICE."
     else:
         if not scan.eye:
             yield "The eye is unknown, so the nasal and temporal sectors are too. Give --eye OD or OS."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from monai.bundle import ConfigParser
@@ -46,7 +46,7 @@ class ModelCard(BaseModel):
     """
 
     format_version: int = FORMAT_VERSION
-    task: Literal["erm_cls", "fluid_seg"]
+    task: str
     classes: tuple[str, ...]
     taught: tuple[str, ...]
     demonstration: bool

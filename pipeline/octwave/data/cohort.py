@@ -111,8 +111,8 @@ def label_problems(cases: Sequence[Case], classes: Sequence[str]) -> list[str]:
                 )
             else:
                 problems.append(
-                    f"{case.origin}: the mask holds the value {label}, and the classes are 1 to {len(classes)}; "
-                    "number the classes from 1, and name them all with --classes when training"
+                    f"{case.origin}: the mask holds the value {label}, and the classes are "
+                    f"1 to {len(classes)}; number them from 1, and name them all with --classes"
                 )
     return problems
 
@@ -148,8 +148,8 @@ def _notes(cohort: Cohort) -> Iterable[str]:
         yield NO_PATIENT_IDS
     if cohort.near_pairs:
         yield (
-            f"{len(cohort.near_pairs)} pair(s) of near-identical images lie in different splits, so the scores "
-            "may be optimistic. They are listed in near_duplicates.csv."
+            f"{len(cohort.near_pairs)} pair(s) of near-identical images lie in different splits, so "
+            "the scores may be optimistic. They are listed in near_duplicates.csv."
         )
     taught, checked = cohort.part("train").present_classes(), cohort.part("val").present_classes()
     for name in cohort.classes:

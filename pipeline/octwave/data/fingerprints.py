@@ -9,11 +9,12 @@ from PIL import Image
 from scipy.fft import dctn
 
 SKETCH_SIDE = 32
-NEAR_CORRELATION = 0.8
+NEAR_CORRELATION = 0.65
+"""Real scans of different patients reach 0.35, and a re-saved or resized copy 0.84 or more."""
 
 
 class Fingerprint(NamedTuple):
-    """`digest` is equal for equal pixels. `sketch` survives compression, resizing and a change of contrast."""
+    """`digest` is equal for equal pixels. `sketch` survives compression, resizing and a new contrast."""
 
     digest: str
     sketch: str

@@ -63,7 +63,8 @@ def patient_leaks(records: Sequence[Record]) -> list[str]:
 def image_leaks(cases: Sequence[Case], identical: Iterable[tuple[int, int]]) -> list[str]:
     """A line for each picture that the given splits put on two sides."""
     return [
-        f"{first.origin} ({first.split}) and {second.origin} ({second.split}) hold an identical image; remove one"
+        f"{first.origin} ({first.split}) and {second.origin} ({second.split}) hold an identical image; "
+        "remove one"
         for first, second in ((cases[one], cases[other]) for one, other in identical)
         if first.split != second.split
     ]

@@ -23,7 +23,7 @@ def compare_masks(
     classes: Sequence[str] | None = None,
     bscan_axis: int | None = None,
 ) -> Evaluation:
-    """Score `masks` against the labels of `data`. They are a data set of the same scans, or a folder of masks."""
+    """Score `masks` against the labels of `data`. They are a data set too, or a folder of masks."""
     records = rows_of_split(read_records(data, masks=True), split, data)
     references, others = (open_cases(each, bscan_axis) for each in (records, _paired(records, masks)))
     names = class_names(references + others, classes)
@@ -39,7 +39,7 @@ def compare_masks(
 
 
 def _paired(records: list[Record], masks: Path) -> list[Record]:
-    """The records with the other set's masks. A match is by the scan's path, or else by a name that is unique."""
+    """The records with the other set's masks. They match by the scan's path, or else by a unique name."""
     if masks.is_dir() and not lists_masks(masks):
         candidates = [(path, path) for path in files_by_name(masks).values()]
     else:

@@ -31,8 +31,8 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
     (copies, lookalikes), (chose_model, _) = (_seen(cases, trained, part) for part in ("train", "val"))
     if copies and split != "train":
         raise InputError(
-            f"the model was trained on {len(copies)} of these scans, such as {copies[0].origin}; remove them, "
-            "or give --data the split.csv of the training"
+            f"the model was trained on {len(copies)} of these scans, such as {copies[0].origin}; "
+            "remove them, or give --data the split.csv of the training"
         )
     notes = [DEMONSTRATION] if card.demonstration else []
     if copies:

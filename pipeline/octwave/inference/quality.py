@@ -23,19 +23,27 @@ def complaint(bscan: np.ndarray) -> str | None:
     # Averaging 15 blocks would leave a quarter of the deviation of pure noise.
     if smooth.std() < 0.55 * scaled.std():
         return "it shows only noise"
-    return None if _is_layered(smooth) and _is_a_band(smooth) else "it shows no upright retina"
+    return None if _shows_a_retina(smooth) else "it shows no upright retina"
 
 
-def _is_layered(smooth: np.ndarray) -> bool:
-    """A retina changes far more down an A-scan than from one A-scan to the next."""
-    return bool(np.mean(np.diff(smooth, axis=0) ** 2) > 3.2 * np.mean(np.diff(smooth, axis=1) ** 2))
+def _shows_a_retina(smooth: np.ndarray) -> bool:
+    """A retina is a bright band that changes far more down an A-scan than from one to the next.
+
+    A steep or swollen one is less plainly layered, so it must be the more plainly a narrow band.
+    """
+    rows, columns = smooth.shape
+    down, across = (np.mean(np.diff(smooth, axis=axis) ** 2) for axis in (0, 1))
+    down *= max(rows / columns, 1)  # few A-scans make every slope steep
+    banded, bright = _banded_share(smooth), np.mean(smooth > 0.6)
+    if down > 2.5 * across:
+        return bool(banded > 0.6 and bright < 0.55)
+    return bool(down > 0.9 * across and banded > 0.84 and bright < 0.25)
 
 
-def _is_a_band(smooth: np.ndarray) -> bool:
-    """Most A-scans have their peak between darker rows, and its height changes slowly along the scan."""
-    peaks, depths = smooth.max(axis=0), smooth.argmax(axis=0)
-    above = np.arange(len(smooth))[:, None] < depths
+def _banded_share(smooth: np.ndarray) -> float:
+    """The share of A-scans whose peak lies between darker rows."""
+    peaks = smooth.max(axis=0)
+    above = np.arange(len(smooth))[:, None] < smooth.argmax(axis=0)
     darkest_above = np.where(above, smooth, np.inf).min(axis=0)
     darkest_below = np.where(above, np.inf, smooth).min(axis=0)
-    is_band = (darkest_above < 0.35 * peaks) & (darkest_below < 0.7 * peaks) & (peaks > 0.4)
-    return bool(is_band.mean() > 0.6)
+    return float(np.mean((darkest_above < 0.5 * peaks) & (darkest_below < 0.85 * peaks) & (peaks > 0.3)))

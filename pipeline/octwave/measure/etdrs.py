@@ -40,7 +40,7 @@ def regions(footprint: Footprint, eye: Eye | None, first_bscan: Side | None) -> 
         share = inside.mean(axis=1)
         return Region(share, min(float((share * areas).sum()) / area_mm2, 1.0))
 
-    sides = {}
+    sides: dict[str, np.ndarray] = {}
     if eye:
         nasal = x if eye == "OD" else -x
         sides |= {"nasal": nasal >= np.abs(y), "temporal": -nasal >= np.abs(y)}

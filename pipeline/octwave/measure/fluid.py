@@ -67,7 +67,7 @@ def count_lesions(found: np.ndarray, *, joined: bool = True) -> int:
 
 
 def relative_errors(probability: np.ndarray, found: np.ndarray, true: np.ndarray) -> dict[str, float]:
-    """By how many spreads a B-scan's amount and count miss the reference. `Factors` are quantiles of these."""
+    """By how many spreads a B-scan's amount and count miss the reference; `Factors` are quantiles."""
     lesions = count_lesions(found[None])
     return {
         "amount": abs(int(found.sum()) - int(true.sum())) / float(spread_per_ascan(probability, found).sum()),

@@ -11,7 +11,7 @@ NL_PER_MM3 = 1000
 
 
 def slab_edges(offsets_mm: np.ndarray) -> np.ndarray:
-    """Each B-scan stands for the slab that reaches halfway to its neighbours, and as far outwards at an end."""
+    """A B-scan stands for the slab that reaches halfway to its neighbours, and as far out at an end."""
     middles = (offsets_mm[:-1] + offsets_mm[1:]) / 2
     return np.concatenate([[2 * offsets_mm[0] - middles[0]], middles, [2 * offsets_mm[-1] - middles[-1]]])
 

@@ -46,7 +46,9 @@ class _Split(torch.autograd.Function):
         return _merge(bands, pair, ctx.axis, like=features), torch.stack(taps).to(pair.dtype), None
 
 
-def _correlate(features: torch.Tensor, taps: torch.Tensor, axis: int, *, stride: int, margin: int) -> torch.Tensor:
+def _correlate(
+    features: torch.Tensor, taps: torch.Tensor, axis: int, *, stride: int, margin: int
+) -> torch.Tensor:
     def along(value: int, across: int) -> tuple[int, int]:
         return (value, across) if axis == ROWS else (across, value)
 
@@ -55,13 +57,17 @@ def _correlate(features: torch.Tensor, taps: torch.Tensor, axis: int, *, stride:
     return conv2d(features, kernel, stride=along(stride, 1), padding=along(margin, 0), groups=channels)
 
 
-def _merge(bands: tuple[torch.Tensor, ...], pair: torch.Tensor, axis: int, like: torch.Tensor) -> torch.Tensor:
+def _merge(
+    bands: tuple[torch.Tensor, ...], pair: torch.Tensor, axis: int, like: torch.Tensor
+) -> torch.Tensor:
     """The transpose of the split. Even and odd positions each meet every other tap."""
     merged, margin = torch.empty_like(like), pair.shape[1] // 2 - 1
     for phase in (0, 1):
         start, first_tap = divmod(phase + margin, 2)
         low, high = (
-            _correlate(band, taps[first_tap::2].flip(0), axis, stride=1, margin=margin).narrow(axis, start, band.shape[axis])
+            _correlate(band, taps[first_tap::2].flip(0), axis, stride=1, margin=margin).narrow(
+                axis, start, band.shape[axis]
+            )
             for band, taps in zip(bands, pair, strict=True)
         )
         torch.add(low, high, out=merged.unflatten(axis, (-1, 2)).select(axis + 1, phase))
@@ -77,4 +83,6 @@ def _filter_gradient(features: torch.Tensor, band: torch.Tensor, taps: int, axis
 
     products = torch.bmm(lines(band), lines(features).mT).sum(dim=0)
     padded = pad(products, (taps // 2 - 1, taps // 2 - 1))
-    return padded.unfold(1, taps, 2).diagonal().sum(dim=1, dtype=torch.promote_types(band.dtype, torch.float32))
+    return (
+        padded.unfold(1, taps, 2).diagonal().sum(dim=1, dtype=torch.promote_types(band.dtype, torch.float32))
+    )

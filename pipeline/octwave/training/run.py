@@ -86,8 +86,8 @@ class TrainingRun:
         earlier = read_json(self._record)
         if changed := [key for key in recipe if recipe[key] != earlier["recipe"].get(key)]:
             raise InputError(
-                f"{self.workspace.folder} holds an unfinished training with other {', '.join(changed)}; repeat its "
-                "settings to carry on, or give another --output_dir, or --overwrite true"
+                f"{self.workspace.folder} holds an unfinished training with other {', '.join(changed)}; "
+                "repeat its settings to carry on, or give another --output_dir, or --overwrite true"
             )
         return str(earlier["mlflow_run_id"])
 
@@ -157,7 +157,9 @@ class TrainingRun:
         if isinstance(self.scorer, SegmentationScorer):
             self.scorer.ranges = {}  # from now on it notes the errors that calibrate them
         self.evaluator.run()
-        learned = {key: running.build(key) for key in ("num_classes", "untaught") if key in config}
+        learned: dict[str, Any] = {
+            key: running.build(key) for key in ("num_classes", "untaught") if key in config
+        }
         if "noise_std" in config:
             learned["noise_std"] = 0  # it belongs to the experiment, not to new scans
         if isinstance(self.scorer, ClassificationScorer):
