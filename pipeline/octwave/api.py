@@ -56,9 +56,11 @@ def evaluate(
             task, "evaluate", model=Path(model), data=Path(data), output_dir=Path(output_dir), **settings
         )
     if masks and not model:
+        from octwave.bundle.settings import MaskComparisonSettings, checked
         from octwave.evaluation.masks import compare_masks
 
-        return compare_masks(Path(masks), Path(data), Path(output_dir), **settings)
+        options = dict(checked(MaskComparisonSettings, settings))
+        return compare_masks(Path(masks), Path(data), Path(output_dir), **options)
     raise InputError("give either --model to score a model, or --masks to score a second set of masks")
 
 

@@ -1,5 +1,7 @@
 """Output files that are whole or absent, and tables that a spreadsheet opens safely."""
 
+import csv
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,8 +42,10 @@ def read_json(path: Path) -> Any:
 
 def write_table(path: Path, table: "pd.DataFrame") -> None:
     """Write a CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.astype(object).map(_as_text).rename(columns=_as_text)
-    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
+    text = io.StringIO()
+    lines = [table.columns, *table.astype(object).where(table.notna(), None).to_numpy()]
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, line) for line in lines)
+    write_text(path, text.getvalue())
 
 
 def _as_text(cell: Any) -> Any:

@@ -39,13 +39,14 @@ def _clean(bscan: np.ndarray) -> np.ndarray:
     if white.mean() > 0.9:
         return bscan
     cleaned = np.where(white, np.float32(0), bscan)
-    blocks = block_means(torch.from_numpy(cleaned))
-    levels = grey_levels(blocks)
-    marks = _black_margins(blocks, levels) | _corner_icons(cleaned, blocks, levels)
-    rows, columns = bscan.shape
-    cleaned[white | marks.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:rows, :columns]] = levels.background
+    levels = grey_levels(block_means(torch.from_numpy(cleaned)))
+    cleaned[white] = levels.background
     _cover_frame_lines(cleaned, levels)
     _cover_frame_lines(cleaned.T, levels)
+    blocks = block_means(torch.from_numpy(cleaned))
+    marks = _black_margins(blocks, levels) | _corner_icons(cleaned, blocks, levels)
+    rows, columns = bscan.shape
+    cleaned[marks.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:rows, :columns]] = levels.background
     return cleaned
 
 
@@ -54,13 +55,13 @@ def _edges(image: np.ndarray) -> list[np.ndarray]:
 
 
 def _white_wedges(bscan: np.ndarray) -> np.ndarray:
-    """White regions that fill a corner or run along a side. Saturated tissue only meets a side briefly."""
+    """White regions in a corner, or along the top or bottom. Saturated tissue meets only the sides."""
     white = bscan >= 0.94 * bscan.max()
     if not any(edge.any() for edge in _edges(white)):
         return np.zeros_like(white)
     regions, count = ndimage.label(white)
     is_wedge = np.zeros(count + 1, bool)
-    for edge in _edges(regions):
+    for edge in (regions[0], regions[-1]):
         is_wedge |= np.bincount(edge, minlength=count + 1) > edge.size / 4
         is_wedge[edge[[0, -1]]] = True
     is_wedge[0] = False

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigWorkflow
-from pydantic import ValidationError
 
 from octwave.bundle.references import referenced_keys
-from octwave.bundle.settings import SETTINGS, Settings
+from octwave.bundle.settings import SETTINGS, Settings, checked
 from octwave.errors import InputError, raise_problems
 
 _MONAI_KEYS = {
@@ -60,19 +59,14 @@ def check_settings(task: str, stage: str) -> None:
     parser, model = running.parser, SETTINGS[task, stage]
     with one_line_errors():
         raise_problems([*_unknown(parser.get(), model), *_dropped_by_monai()])
+        # First, since one setting's default may depend on whether another is None.
+        parser.update(
+            {name: None for name in model.model_fields if str(parser[name]).lower() in ("none", "null")}
+        )
         values = {name: build(name) for name in model.model_fields}
         if "model" in values and values["model"] is None:
             values["model"] = _own_model(running.config_root_path)
-        try:
-            settings = model(**values)
-        except ValidationError as error:
-            raise_problems(
-                list(
-                    {
-                        problem["loc"][:1]: _describe(problem, values) for problem in error.errors()[::-1]
-                    }.values()
-                )
-            )
+        settings = checked(model, values)
     parser.update(dict(settings))
     parser.parse(reset=True)
 
@@ -119,13 +113,3 @@ def _unknown(config: dict[str, Any], model: type[Settings]) -> Iterator[str]:
 def _dropped_by_monai() -> Iterator[str]:
     if Path(sys.argv[0]).parent.name == "bundle" and any(word.split("=")[-1] == "None" for word in sys.argv):
         yield "MONAI ignores a setting given as None; write none in lower case"
-
-
-def _describe(problem: Any, values: dict[str, Any]) -> str:
-    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    if not problem["loc"]:
-        return str(reason)
-    name = problem["loc"][0]
-    if values[name] is None:
-        return f"--{name} is missing; give it a value"
-    return f"--{name} cannot be {values[name]!r}: {reason}"

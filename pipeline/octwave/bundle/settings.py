@@ -1,7 +1,7 @@
 """The values that each setting of a bundle may take. The defaults are in the configs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pywt
 import torch
@@ -15,12 +15,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from octwave.data.channels import CHANNEL_COUNTS, EDGE_BASED
+from octwave.errors import combined
 from octwave.inference.precision import Precision
 from octwave.io.geometry import parse_eye, real_spacing
 from octwave.io.scan import Eye, Side, Spacing
@@ -95,9 +97,11 @@ def _class_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+S = TypeVar("S", bound=BaseModel)
 LocalPath = Annotated[Path, BeforeValidator(_path)]
 Size = Annotated[tuple[Annotated[int, Field(ge=32)], Annotated[int, Field(ge=32)]], BeforeValidator(_square)]
 Share = Annotated[float, Field(ge=0, le=1)]
+SplitChoice = Literal["auto", "train", "val", "test", "all"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 ClassNames = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_class_names)]
 
@@ -113,13 +117,13 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _from_command_line(cls, value: Any, info: ValidationInfo) -> Any:
+    def _not_a_bare_flag(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation not in (
             bool,
             bool | None,
         ):
             raise ValueError("it is not a switch; give it a value")
-        return None if isinstance(value, str) and value.lower() in ("none", "null") else value
+        return value
 
 
 class TrainSettings(Settings):
@@ -135,6 +139,7 @@ class TrainSettings(Settings):
     weight_decay: NonNegativeFloat
     augment: bool
     clean_borders: bool
+    crop_to_retina: bool
     cache_gb: NonNegativeFloat
     score_test: bool
     experiment: str
@@ -168,7 +173,6 @@ class SegmenterSettings(TrainSettings):
     levels: Annotated[int, Field(ge=1, le=4)]
     threshold: NonNegativeFloat | None
     noise_std: NonNegativeFloat
-    crop_to_retina: bool
     image_size: Size | None
     patch_size: Size | None
     bscans_per_epoch: PositiveInt | None
@@ -199,9 +203,15 @@ class ModelSettings(Settings):
     output_dir: LocalPath
 
 
+class MaskComparisonSettings(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    split: SplitChoice = "auto"
+    classes: ClassNames | None = None
+    bscan_axis: Literal[0, 1, 2] | None = None
+
+
 class EvaluateSettings(ModelSettings):
-    split: Literal["auto", "train", "val", "test", "all"]
-    noise_std: NonNegativeFloat | Literal["trained"]
+    split: SplitChoice
+    noise_std: NonNegativeFloat | None
     quiet: bool
 
 
@@ -231,3 +241,23 @@ SETTINGS: dict[tuple[str, str], type[Settings]] = {
     ("erm_cls", "inference"): ClassifySettings,
     ("fluid_seg", "inference"): SegmentSettings,
 }
+
+
+def checked(model: type[S], values: dict[str, Any]) -> S:
+    """The typed settings, or an `InputError` that names each wrong one."""
+    try:
+        return model(**values)
+    except ValidationError as error:
+        raise combined(
+            list(dict.fromkeys(_describe(problem, values) for problem in error.errors()))
+        ) from None
+
+
+def _describe(problem: Any, values: dict[str, Any]) -> str:
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        return str(reason)
+    name = problem["loc"][0]
+    if values[name] is None:
+        return f"--{name} is missing; give it a value"
+    return f"--{name} cannot be {values[name]!r}: {reason}"

@@ -99,10 +99,10 @@ class TrainedModel:
         return [Fingerprint(*each) for each in read_json(self.path / FINGERPRINTS)[split]]
 
     def pipeline(
-        self, *, device: str = "cpu", precision: str = "auto", noise_std: float | str = 0
+        self, *, device: str = "cpu", precision: str = "auto", noise_std: float | None = 0
     ) -> Pipeline:
-        """Build the components of the model's own `inference.json`. `noise_std` may be `trained`."""
-        if noise_std == "trained":
+        """Build the model's own `inference.json`. A `noise_std` of `None` is the training's."""
+        if noise_std is None:
             noise_std = self.card.settings.get("noise_std", 0)
         parser = ConfigParser(read_json(self.path / "configs/inference.json"))
         parser.update({"model": self.path, "device": device, "precision": precision, "noise_std": noise_std})

@@ -36,14 +36,15 @@ def _shows_a_retina(smooth: np.ndarray) -> bool:
     down *= max(rows / columns, 1)  # few A-scans make every slope steep
     banded, bright = _banded_share(smooth), np.mean(smooth > 0.6)
     if down > 2.5 * across:
-        return bool(banded > 0.6 and bright < 0.55)
-    return bool(down > 0.9 * across and banded > 0.84 and bright < 0.25)
+        return bool(banded > 0.6 and bright < 0.5)
+    return bool(down > 0.9 * across and banded > 0.84 and 0.015 < bright < 0.25)
 
 
 def _banded_share(smooth: np.ndarray) -> float:
-    """The share of A-scans whose peak lies between darker rows."""
+    """The share of A-scans that rise sharply to a peak between darker rows."""
     peaks = smooth.max(axis=0)
     above = np.arange(len(smooth))[:, None] < smooth.argmax(axis=0)
     darkest_above = np.where(above, smooth, np.inf).min(axis=0)
     darkest_below = np.where(above, np.inf, smooth).min(axis=0)
-    return float(np.mean((darkest_above < 0.5 * peaks) & (darkest_below < 0.85 * peaks) & (peaks > 0.3)))
+    has_surface = np.diff(smooth, axis=0).max(axis=0) > 0.05
+    return float(np.mean((darkest_above < 0.5 * peaks) & (darkest_below < 0.85 * peaks) & has_surface))

@@ -19,6 +19,12 @@ def _two_convolutions(inputs: int, width: int) -> nn.Sequential:
     return layers
 
 
+def _self_attention_block(width: int, mlp: int, heads: int) -> TransformerBlock:
+    block = TransformerBlock(width, mlp, heads, use_flash_attention=True)
+    del block.cross_attn, block.norm_cross_attn  # MONAI builds them even when they are not used
+    return block
+
+
 class MapTransformer(nn.Module):
     """Self-attention over a map of any size, with each pixel a token and learned positions."""
 
@@ -26,7 +32,7 @@ class MapTransformer(nn.Module):
         super().__init__()
         self.embed = nn.Conv2d(channels, width, 1)
         self.positions = nn.Parameter(torch.zeros(1, width, POSITION_GRID, POSITION_GRID))
-        self.blocks = nn.Sequential(*(TransformerBlock(width, mlp, heads) for _ in range(blocks)))
+        self.blocks = nn.Sequential(*(_self_attention_block(width, mlp, heads) for _ in range(blocks)))
         self.norm = nn.LayerNorm(width)
         self.project = nn.Conv2d(width, channels, 1)
 

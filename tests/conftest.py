@@ -1,0 +1,63 @@
+"""Small phantom data sets, and the models trained on them once for all tests."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import octwave
+from octwave.phantom import write_cohort
+from tiny import CLASSIFIER, SEGMENTER
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('store') / 'mlflow.db'}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _track_in_one_store(store):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", store)
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.chdir(Path(store.removeprefix("sqlite:///")).parent)
+        yield
+
+
+def as_real(manifest):
+    """Drop the column that marks phantoms, so that the data stands in for a user's."""
+    lines = manifest.read_text().splitlines()
+    manifest.write_text("".join(line.rpartition(",")[0] + "\n" for line in lines))
+    return manifest
+
+
+@pytest.fixture(scope="session")
+def fluid_data(tmp_path_factory):
+    return as_real(write_cohort(tmp_path_factory.mktemp("fluid"), masks=True, patients=30, size=(97, 163)))
+
+
+@pytest.fixture(scope="session")
+def class_data(tmp_path_factory):
+    return as_real(write_cohort(tmp_path_factory.mktemp("classes"), masks=False, patients=20, size=(97, 163)))
+
+
+@pytest.fixture(scope="session")
+def segmenter(fluid_data, tmp_path_factory):
+    settings = SEGMENTER | {"epochs": 4, "bscans_per_epoch": 400, "patch_size": 96, "learning_rate": 0.01}
+    return octwave.train("fluid_seg", fluid_data, tmp_path_factory.mktemp("segmenter"), **settings)
+
+
+@pytest.fixture(scope="session")
+def classifier(class_data, tmp_path_factory):
+    return octwave.train("erm_cls", class_data, tmp_path_factory.mktemp("classifier"), **CLASSIFIER)
+
+
+@pytest.fixture(scope="session")
+def exact_model(segmenter, tmp_path_factory):
+    """A bundle that calls mid-grey IRF and nothing else, so that measurements can be checked exactly."""
+    model = shutil.copytree(segmenter.model, tmp_path_factory.mktemp("exact") / "model")
+    path = model / "configs/inference.json"
+    swapped = {"channels": "plain", "min_lesion_px": 0, "network": {"_target_": "tiny.MidGreyIsFluid"}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | swapped))
+    return model

@@ -1,0 +1,78 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import octwave
+from octwave import InputError
+from tiny import BUNDLES, bundle_command, run, save
+
+
+def test_training_images_are_refused_under_any_name(segmenter, fluid_data, tmp_path):
+    with pytest.raises(InputError, match=r"trained on \d+ of these scans.*split\.csv"):
+        octwave.evaluate(fluid_data, tmp_path, model=segmenter.model)
+    row = pd.read_csv(segmenter.model.parent / "split.csv").query("split == 'train'").iloc[0]
+    save(tmp_path / "labels/new.png", np.asarray(Image.open(row.label)))
+    copy = save(tmp_path / "images/new.bmp", np.asarray(Image.open(row.image)))
+    with pytest.raises(InputError, match="trained on 1 of these scans"):
+        octwave.evaluate(tmp_path, tmp_path / "out", model=segmenter.model)
+    Image.open(copy).save(copy.with_suffix(".jpg"))
+    copy.unlink()
+    assert "near-identical" in octwave.evaluate(tmp_path, tmp_path / "out", model=segmenter.model).notes[0]
+
+
+def test_the_config_scores_the_test_rows_as_segment_would(segmenter, tmp_path):
+    split = segmenter.model.parent / "split.csv"
+    arguments = "--model", segmenter.model, "--data", split, "--output_dir", tmp_path
+    assert run(bundle_command(BUNDLES / "fluid_seg/evaluate.json", *arguments)).returncode == 0
+    rows = pd.read_csv(split).query("split == 'test'")
+    assert list(pd.read_csv(tmp_path / "cases.csv").scan) == list(rows.image)
+
+    results = octwave.segment(rows.image, tmp_path, model=segmenter.model)
+    found = np.array([Image.open(tmp_path / result.mask) for result in results]) == 1
+    true = np.array([Image.open(label) for label in rows.label]) == 1
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert scores["dice_irf"] == pytest.approx(2 * (found & true).sum() / (found.sum() + true.sum()))
+    amounts = [(result.fluids["IRF"].px, mask.sum()) for result, mask in zip(results, true, strict=True)]
+    held = [px.low <= truth <= px.high for px, truth in amounts if px.value or truth]
+    assert scores["amount_coverage_irf"] == pytest.approx(np.mean(held))
+
+
+def test_ranges_hold_nine_in_ten_validation_bscans(segmenter):
+    scores = segmenter.evaluations["val"].values()
+    assert np.mean([scores[f"amount_coverage_{name}"] for name in ("irf", "srf", "ped")]) >= 0.85
+
+
+def test_two_graders_masks_are_compared(fluid_data, tmp_path):
+    rows = pd.read_csv(fluid_data)
+    for row in rows.itertuples():
+        mask = np.asarray(Image.open(fluid_data.parent / row.label))
+        save(tmp_path / "second" / row.image, mask * (mask != 3))
+    scores = octwave.evaluate(
+        fluid_data, tmp_path / "out", masks=tmp_path / "second", classes="IRF,SRF,PED"
+    ).values()
+    assert (scores["dice_irf"], scores["icc_srf"], scores["dice_ped"]) == pytest.approx((1, 1, 0))
+    assert octwave.evaluate(fluid_data, tmp_path / "out", masks=fluid_data).values()["dice_class_3"] == 1
+    (tmp_path / "second/phantom_004.png").unlink()
+    with pytest.raises(InputError, match="row 6: .* has no mask"):
+        octwave.evaluate(fluid_data, tmp_path / "out", masks=tmp_path / "second")
+
+
+def test_what_is_not_the_right_model_is_named(segmenter, classifier, fluid_data, tmp_path):
+    scan = fluid_data.parent / "phantom_000.png"
+    broken = shutil.copytree(segmenter.model, tmp_path / "broken")
+    (broken / "models/model.pt").write_bytes(b"PK")
+    newer = shutil.copytree(segmenter.model, tmp_path / "newer") / "configs/metadata.json"
+    newer.write_text(newer.read_text().replace('"format_version": 1', '"format_version": 99'))
+    for model, message in {
+        None: "--model is missing",
+        tmp_path: "not a trained model",
+        classifier.model: "give --model one of fluid_seg",
+        broken: "damaged",
+        tmp_path / "newer": "newer octwave",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            octwave.segment(scan, tmp_path / "out", model=model)

@@ -1,0 +1,68 @@
+"""Settings that train in seconds, and scans whose right answer is known."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+BUNDLES = Path(__file__).parents[1] / "bundles"
+SEGMENTER = {
+    "classes": "IRF,SRF,PED",
+    "epochs": 2,
+    "bscans_per_epoch": 16,
+    "batch_size": 8,
+    "patch_size": 64,
+    "filters": (8, 16, 24),
+}
+CLASSIFIER = {"epochs": 2, "image_size": (64, 96), "batch_size": 8, "pretrained": None}
+
+
+class MidGreyIsFluid(torch.nn.Module):
+    def forward(self, images):
+        is_fluid = ((images - 0.5).abs() < 0.2).float()
+        return 20 * torch.cat([1 - is_fluid, is_fluid, 0 * is_fluid, 0 * is_fluid], dim=1)
+
+
+def slab(fluid):
+    """Pixels with a bright band of retina across the middle, and mid-grey where `fluid` is true."""
+    pixels = np.full(fluid.shape, 20, np.uint8)
+    rows = fluid.shape[-2]
+    pixels[..., rows // 3 : 2 * rows // 3, :] = 220
+    pixels[fluid] = 120
+    return pixels
+
+
+def square_lesion(side=8, shape=(96, 128)):
+    fluid = np.zeros(shape, bool)
+    fluid[..., 40 : 40 + side, 50 : 50 + side] = True
+    return slab(fluid)
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def summary(folder):
+    return pd.read_csv(folder / "summary.csv", dtype=str, keep_default_na=False)
+
+
+def flags(settings):
+    words = {
+        key: ",".join(map(str, value)) if isinstance(value, tuple) else value
+        for key, value in settings.items()
+    }
+    return [f"--{key}={'none' if value is None else value}" for key, value in words.items()]
+
+
+def bundle_command(config, *arguments):
+    return [sys.executable, "-m", "monai.bundle", "run", "--config_file", str(config), *map(str, arguments)]
+
+
+def run(command, **options):
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
