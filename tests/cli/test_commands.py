@@ -16,7 +16,12 @@ def command(*words):
 
 
 def test_help_and_inspect_load_no_heavy_library():
-    script = "import sys, octwave.cli; print(*{'numpy', 'torch'} & set(sys.modules)); import octwave.inspection; print('torch' in sys.modules)"
+    script = """
+import sys, octwave.cli
+print(*{"numpy", "torch"} & set(sys.modules))
+import octwave.inspection
+print("torch" in sys.modules)
+"""
     assert run([sys.executable, "-c", script]).stdout.split() == ["False"]
     listed = command("--help").output
     assert all(name in listed for name in ("train", "evaluate", "segment", "classify", "inspect", "demo"))

@@ -57,7 +57,7 @@ def test_two_graders_masks_are_compared(fluid_data, tmp_path):
     assert (scores["dice_irf"], scores["icc_srf"], scores["dice_ped"]) == pytest.approx((1, 1, 0))
     assert octwave.evaluate(fluid_data, tmp_path / "out", masks=fluid_data).values()["dice_class_3"] == 1
     (tmp_path / "second/phantom_004.png").unlink()
-    with pytest.raises(InputError, match="row 6: .* has no mask"):
+    with pytest.raises(InputError, match=r"row 6: .* has no mask"):
         octwave.evaluate(fluid_data, tmp_path / "out", masks=tmp_path / "second")
 
 

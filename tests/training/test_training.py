@@ -105,7 +105,7 @@ def test_two_trainings_never_share_a_folder(tmp_path, monkeypatch):
 
 
 def test_a_diverging_loss_says_what_to_do(train_segmenter):
-    with pytest.raises(InputError, match="the loss became nan.*lower --learning_rate"):
+    with pytest.raises(InputError, match=r"the loss became nan.*lower --learning_rate"):
         train_segmenter(learning_rate=1e30, bscans_per_epoch=64)
 
 

@@ -65,8 +65,8 @@ def test_export_borders_go_and_the_retina_stays():
     cleaned = CleanBorders()(dirty)
     assert max(cleaned[:, :150].max(), cleaned[:, 360:].max()) <= VITREOUS.max()
     np.testing.assert_array_equal(cleaned[:, 160:352], SCAN)
-    assert EnergyCrop(0.5)(dirty).shape[1] > 500
-    assert abs(EnergyCrop(0.5)(cleaned).shape[1] - EnergyCrop(0.5)(TALL).shape[1]) < 10
+    assert EnergyCrop(0.25)(dirty).shape[1] > 500
+    assert EnergyCrop(0.25)(cleaned).shape[1] < 160
 
 
 def test_a_saturated_retina_is_no_wedge():

@@ -200,7 +200,7 @@ def _limits(scan: Scan, footprint: Footprint | None) -> Iterator[str]:
         yield f"A {scan.pattern} scan has no volume and no ETDRS grid."
     elif footprint.y is None:
         if len(scan.pixels) > 1:
-            yield "The B-scans' distance is unknown, and so is the volume. Give --spacing AXIAL,LATERAL,SLICE."
+            yield "The slice distance is unknown, so the volume is too. Give --spacing AXIAL,LATERAL,SLICE."
     else:
         if not scan.eye:
             yield "The eye is unknown, so the nasal and temporal sectors are too. Give --eye OD or OS."
