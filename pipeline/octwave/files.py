@@ -3,11 +3,13 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
+
+from octwave.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -54,3 +56,9 @@ def _as_text(cell: Any) -> Any:
 
 def without_formula_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Stop before a result would replace a file that was given."""
+    for path in {each.resolve() for each in inputs} & {each.resolve() for each in outputs}:
+        raise InputError(f"the results would replace {path}; rename it, or give another output folder")

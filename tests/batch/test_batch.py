@@ -1,6 +1,7 @@
 import os
 import shutil
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pydicom
@@ -13,7 +14,7 @@ from oct_files import BIRTH_DATE, FAMILY_NAME, Exam, write_e2e, write_fundus_dic
 from octwave import InputError
 from octwave.batch.inputs import list_sources
 from octwave.phantom import simulate
-from tiny import save, square_lesion, summary
+from tiny import MidGreyIsFluid, save, square_lesion, summary
 
 VOLUME = Exam(square_lesion(shape=(5, 96, 128)))
 
@@ -81,6 +82,33 @@ def test_bad_files_and_equal_names_cost_nothing_else(segment, tmp_path, capsys):
     assert before == {path: path.read_bytes() for path in (tmp_path / "in").rglob("*.*")}
 
 
+def test_an_error_in_the_network_does_not_spoil_the_next_scan(segment, tmp_path, monkeypatch):
+    forward, outcomes = MidGreyIsFluid.forward, iter([None, MemoryError(), None])
+
+    def sometimes_fail(self, images):
+        if error := next(outcomes):
+            raise error
+        return forward(self, images)
+
+    monkeypatch.setattr(MidGreyIsFluid, "forward", sometimes_fail)
+    segment(*(save(tmp_path / f"{name}.png", square_lesion()) for name in "abc"))
+    assert list(summary(tmp_path / "out").irf_px) == ["64", "", "64"]
+
+
+def test_a_wildcards_odd_files_cost_nothing_else(segment, tmp_path):
+    (tmp_path / "notes.txt").write_text("ask about the left eye")
+    scans = save(tmp_path / os.fsdecode(b"M\xfcller.png"), square_lesion()), tmp_path / "notes.txt"
+    for _ in range(2):
+        assert [result.status for result in segment(*scans)] == ["ok", "failed"]
+
+
+def test_an_anonymisers_id_joins_no_visits(segment, tmp_path):
+    exams = [replace(VOLUME, patient="Anonymous", acquired=date(2024, month, 1)) for month in (1, 2)]
+    results = segment(*(write_opt(tmp_path / f"{number}.dcm", exam) for number, exam in enumerate(exams)))
+    assert [result.patient for result in results] == [None, None]
+    assert not (tmp_path / "out/followup").exists()
+
+
 def test_a_file_of_several_scans_has_a_row_for_each_eye(segment, tmp_path):
     segment(write_e2e(tmp_path / "both.E2E", VOLUME, replace(VOLUME, eye="OS")), eye="OD")
     rows = summary(tmp_path / "out")
@@ -118,7 +146,8 @@ def test_results_beside_the_scans_replace_nothing_and_are_not_read_again(exact_m
     save(tmp_path / "a.png", square_lesion())
     own = save(tmp_path / "masks/a.png", np.ones((4, 4), np.uint8))
     for _ in range(2):
-        (result,) = octwave.segment(tmp_path, tmp_path, model=exact_model)
+        result, other = octwave.segment(tmp_path, tmp_path, model=exact_model)
+    assert other.scan == own
     assert np.asarray(Image.open(own)).shape == (4, 4)
     assert np.count_nonzero(Image.open(tmp_path / result.mask)) == 64
 

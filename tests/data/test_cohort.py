@@ -9,6 +9,7 @@ from PIL import Image
 from octwave import InputError
 from octwave.data.cohort import load_cohort
 from octwave.data.datasets import LoadBScand, items
+from octwave.io import read_mask
 from octwave.phantom import simulate
 from tiny import save
 
@@ -110,6 +111,7 @@ def test_all_problems_are_listed_at_once(tmp_path, table):
         (lambda table: table.assign(patient="one"), "2 or more patients"),
         (lambda table: table.drop(columns="label"), "no column named label"),
         (lambda table: table.rename(columns={"image": "file"}), "no column named image"),
+        (lambda table: table.assign(subset="Test"), "'subset' .* holds splits"),
         (lambda table: table.assign(split="tune"), "row 2: split is 'tune'"),
         (lambda table: table.assign(patient=[None, *table.patient[1:]]), "row 2: patient is empty"),
         (
@@ -158,6 +160,26 @@ def test_volumes_give_an_item_for_each_bscan(volumes):
     loaded = list(map(LoadBScand(), items(cohort)))
     np.testing.assert_array_equal([item["image"][0] for item in loaded[3:6]], simulate(1, (3, 64, 80)).pixels)
     np.testing.assert_array_equal([item["label"][0] for item in loaded[3:6]], simulate(1, (3, 64, 80)).labels)
+
+
+def test_a_mask_that_a_viewer_reoriented_still_lies_on_its_scan(volumes):
+    mask = nibabel.load(volumes / "labels/0.nii.gz")
+    nibabel.save(mask.as_reoriented([[1, -1], [0, -1], [2, 1]]), volumes / "labels/0.nii.gz")
+    loaded = [LoadBScand()(item)["label"][0] for item in items(load_cohort(volumes, masks=True))[:3]]
+    np.testing.assert_array_equal(loaded, simulate(0, (3, 64, 80)).labels)
+
+
+def test_colours_are_never_taken_for_the_wrong_class(tmp_path):
+    for number, colour in enumerate([(255, 0, 0), (0, 255, 0)]):
+        phantom = simulate(number, (1, 64, 80))
+        save(tmp_path / f"images/{number}.png", phantom.pixels[0])
+        painted = save(
+            tmp_path / f"labels/{number}.png", ((phantom.labels[0, ..., None] > 0) * colour).astype("u1")
+        )
+    with pytest.raises(InputError, match="another colour than the masks before it"):
+        load_cohort(tmp_path, masks=True)
+    Image.open(painted).quantize(2).save(painted)
+    np.testing.assert_array_equal(read_mask(painted), phantom.labels > 0)
 
 
 def test_mask_values_must_be_classes_and_every_scan_needs_a_mask(volumes):

@@ -12,7 +12,7 @@ import octwave
 from oct_files import ALL_VOLUMES, FULLY_DESCRIBED, WITH_SPACING, Exam, write_opt, write_zeiss
 from octwave.io import read_mask, read_scan
 from octwave.measure.fluid import count_lesions
-from tiny import slab, summary
+from tiny import slab, square_lesion, summary
 
 RADII = 0.39, 0.12, 0.345  # across, in depth, and from one B-scan to the next
 TRUE_NL = 4 / 3 * math.pi * math.prod(RADII) * 1000
@@ -82,6 +82,20 @@ def test_uneven_bscans_count_by_their_own_positions(exact_model, tmp_path):
     path = write_opt(tmp_path / "uneven.dcm", exam_with_ellipsoids(UP, positions=positions))
     (result,) = octwave.segment(path, tmp_path / "out", model=exact_model)
     assert sectors(result)["outer_superior"] == pytest.approx(TRUE_NL, rel=0.02)
+
+
+def test_a_gap_between_bscans_is_not_scanned(exact_model, tmp_path):
+    positions = tuple(np.r_[np.arange(0, 1.8, 0.1), np.arange(4.3, 6.01, 0.1)])
+    path = write_opt(tmp_path / "gap.dcm", exam_with_ellipsoids(UP, positions=positions))
+    (result,) = octwave.segment(path, tmp_path / "out", model=exact_model)
+    assert sectors(result)["central"] is None
+    assert sectors(result)["outer_superior"] == pytest.approx(TRUE_NL, rel=0.02)
+
+
+def test_a_dense_raster_asks_for_its_axis(exact_model, tmp_path):
+    path = ALL_VOLUMES["scan.nii"](tmp_path / "a.nii", Exam(square_lesion(shape=(9, 96, 128)), slice=0.011))
+    assert "--bscan-axis" in octwave.segment(path, tmp_path / "out", model=exact_model)[0].error
+    assert octwave.segment(path, tmp_path / "out", model=exact_model, bscan_axis=2)[0].shape == (9, 96, 128)
 
 
 def test_the_grid_follows_a_given_fovea_and_leaves_what_is_not_scanned_unknown(exact_model, tmp_path):

@@ -20,6 +20,7 @@ from tiny import BUNDLES, bundle_command, run
         ("fluid_seg", {"data": "gone.csv"}, "gone.csv does not exist; give --data"),
         ("fluid_seg", {"network_def::depth": 3}, "cannot be built .*'depth'"),
         ("fluid_seg", {"overlays": ["gone.json"]}, "overlay gone.json does not exist"),
+        ("fluid_seg", {"loss": "dice"}, "it is a component"),
         ("erm_cls", {"taps": 5}, "--taps cannot be 5: it should be 2, 4, 6 or 8"),
         ("erm_cls", {"augment": "perhaps"}, "--augment cannot be 'perhaps'"),
         ("erm_cls", {"denoise": "db99"}, "PyWavelets name"),

@@ -52,7 +52,7 @@ def test_a_reloaded_model_reproduces_its_validation_score(segmenter, classifier,
     assert history.val_log_loss.idxmin() == classifier.card.best_epoch
 
 
-def test_one_seed_gives_one_result_even_if_interrupted(train, monkeypatch, tmp_path):
+def test_one_seed_gives_one_result_even_if_interrupted(train, monkeypatch, tmp_path, capsys):
     unbroken = train("unbroken", epochs=3)
     assert not same_weights(unbroken, train("other", epochs=3, seed=1))
     add_loss = History._add_loss
@@ -68,7 +68,8 @@ def test_one_seed_gives_one_result_even_if_interrupted(train, monkeypatch, tmp_p
     assert not (tmp_path / "broken/model").exists()
     with pytest.raises(InputError, match="unfinished training with other seed"):
         train("broken", epochs=3, seed=5)
-    assert same_weights(unbroken, train("broken", epochs=3))
+    assert same_weights(unbroken, train("broken", epochs=3, overwrite=True))
+    assert "Carrying on after epoch 1" in capsys.readouterr().err
     for name in ("history.csv", "val/scores.csv"):
         assert (tmp_path / "broken" / name).read_text() == (tmp_path / "unbroken" / name).read_text()
 
@@ -78,7 +79,7 @@ def test_the_disk_cache_gives_the_same_model(fluid_data, tmp_path):
         octwave.train("fluid_seg", fluid_data, tmp_path / str(gb), cache_gb=gb, **SEGMENTER) for gb in (0, 1)
     ]
     assert same_weights(*runs)
-    assert not (tmp_path / "0/.cache").exists()
+    assert not (tmp_path / "0/.octwave-cache").exists()
 
 
 def test_training_stops_early_and_keeps_the_best(train_segmenter, tmp_path):
@@ -93,6 +94,17 @@ def test_a_model_is_replaced_only_on_request(train_segmenter):
     assert not torch.equal(
         before["head.weight"], weights(train_segmenter(epochs=1, seed=1, overwrite=True))["head.weight"]
     )
+
+
+def test_the_users_own_files_are_never_replaced(train_segmenter, segmenter, tmp_path):
+    own = save(tmp_path / "out/test/a.png", np.zeros((4, 4), np.uint8))
+    with pytest.raises(InputError, match=r"would replace .*test"):
+        train_segmenter(overwrite=True)
+    manifest = shutil.copy(segmenter.model.parent / "split.csv", tmp_path / "cases.csv")
+    with pytest.raises(InputError, match=r"would replace .*cases\.csv"):
+        octwave.evaluate(manifest, tmp_path, model=segmenter.model)
+    assert own.exists()
+    assert manifest.read_text().startswith("image,")
 
 
 def test_two_trainings_never_share_a_folder(tmp_path, monkeypatch):
@@ -118,7 +130,13 @@ def test_a_diverging_loss_says_what_to_do(train_segmenter):
         {"channels": "concatenate"},
         {"channels": "L1"},
         {"channels": "undecimated"},
-        {"overlays": ["paper"], "image_size": 64, "patch_size": None, "bscans_per_epoch": None},
+        {
+            "overlays": ["paper"],
+            "image_size": 64,
+            "patch_size": None,
+            "batch_size": 2,
+            "bscans_per_epoch": None,
+        },
     ],
     ids=str,
 )

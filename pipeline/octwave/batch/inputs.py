@@ -1,7 +1,7 @@
 """The scans of a batch, from files, folders and manifests of visits."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,22 +27,15 @@ class Source:
     fovea: tuple[float, float] | None = None
 
 
-def list_sources(paths: Sequence[Path], *, volume: bool, ignore: Sequence[Path] = ()) -> list[Source]:
-    """Each source once. A missing file stays in the list, to get its own row.
-
-    Folders are searched, but not in the folders to `ignore`.
-    """
+def list_sources(
+    paths: Sequence[Path], *, volume: bool, is_output: Callable[[Path], bool] = lambda _: False
+) -> list[Source]:
+    """Each source once, without the earlier results in a folder. A missing file stays, to get its own row."""
     sources: list[Source] = []
     for path in paths:
         if path.is_dir():
-            skipped = [
-                folder.resolve() for folder in ignore if not path.resolve().is_relative_to(folder.resolve())
-            ]
-            found = find_scans(path, volume=volume)
-            sources += [
-                Source(each) for each in found if not any(map(each.resolve().is_relative_to, skipped))
-            ]
-        elif is_table(path) and path.is_file():
+            sources += [Source(each) for each in find_scans(path, volume=volume) if not is_output(each)]
+        elif is_table(path) and path.is_file() and (len(paths) == 1 or _lists_images(path)):
             sources += _visits(path)
         else:
             sources.append(Source(path))
@@ -51,6 +44,14 @@ def list_sources(paths: Sequence[Path], *, volume: bool, ignore: Sequence[Path] 
             f"no scans were found in {', '.join(map(str, paths))}; give scan files, or their folder"
         )
     return list(dict.fromkeys(sources))
+
+
+def _lists_images(table: Path) -> bool:
+    """A wildcard also brings in notes and other tables, which must not stop the batch."""
+    try:
+        return bool(read_rows(table))
+    except InputError:
+        return False
 
 
 def _visits(manifest: Path) -> list[Source]:

@@ -11,11 +11,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from octwave.batch.inputs import Source, list_sources
-from octwave.batch.store import PICTURE_FOLDERS, R, Store, content_key
+from octwave.batch.store import R, Store, content_key
 from octwave.bundle import running
 from octwave.bundle.trained import DEMONSTRATION, TrainedModel
 from octwave.errors import InputError
-from octwave.files import write_table
+from octwave.files import protect_inputs, write_table
 from octwave.inference.predictor import Predictor
 from octwave.io import Eye, NotABScanError, Scan, read_scans
 from octwave.report.pages import write_index
@@ -47,10 +47,10 @@ class Batch(ABC, Generic[R]):
 
     def run(self, paths: Sequence[Path]) -> list[R]:
         with running.one_line_errors():
-            outputs = [self.output_dir / name for name in PICTURE_FOLDERS]
-            sources = list_sources(paths, volume=self.volume, ignore=outputs)
-            self.output_dir.mkdir(parents=True, exist_ok=True)
+            protect_inputs(paths, (self.output_dir / name for name in ("summary.csv", "measurements.csv")))
             store = Store(self.output_dir, type(self.blank(scan=Path())))
+            sources = list_sources(paths, volume=self.volume, is_output=store.holds)
+            self.output_dir.mkdir(parents=True, exist_ok=True)
             results: list[R] = []
             skipped = []
             for source in tqdm(sources, desc="Scans", unit="file", delay=1, disable=None):

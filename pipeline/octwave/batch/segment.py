@@ -90,6 +90,10 @@ class SegmentBatch(Batch[Segmentation]):
         own = astuple(scan.spacing)
         if any(old and abs(new / old - 1) > 0.01 for new, old in zip(self.spacing, own, strict=False)):
             result.notes.append("--spacing replaces a different spacing that the file gives.")
+        if scan.layout.affine is not None and len(scan.pixels) > 1:
+            result.notes.append(
+                "The mask keeps its source's header, to overlay it, and so lacks the given spacing."
+            )
         positions = scan.positions_mm if len(self.spacing) < 3 else None
         return replace(
             scan, spacing=Spacing(*self.spacing, *own[len(self.spacing) :]), positions_mm=positions

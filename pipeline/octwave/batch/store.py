@@ -10,7 +10,7 @@ from octwave.io import Scan, scan_stem
 from octwave.measure.results import Result
 
 R = TypeVar("R", bound=Result)
-PICTURE_FOLDERS = ("masks", "probabilities", "dicom", "gradcam")
+_PICTURE_FOLDERS = ("masks", "probabilities", "dicom", "gradcam")
 _MAX_STEM_CHARACTERS = 60
 
 
@@ -22,12 +22,20 @@ class Store(Generic[R]):
         self.kind = kind
         self._claimed: set[str] = set()
         self._on_disk = {
-            scan_stem(file).casefold() for name in PICTURE_FOLDERS for file in (folder / name).glob("*")
+            _owner(file).casefold() for name in _PICTURE_FOLDERS for file in (folder / name).glob("*")
         }
+
+    def holds(self, path: Path) -> bool:
+        """Whether a file, or a folder read as a stack, is a result of ours and not a scan of the user's."""
+        file = next(path.iterdir(), path) if path.is_dir() else path
+        is_inside = (
+            file.parent.name in _PICTURE_FOLDERS and file.parents[1].resolve() == self.folder.resolve()
+        )
+        return is_inside and self._record(_owner(file)).exists()
 
     def name(self, source: Path, series: int | None) -> str:
         """The scan's own name, unless another scan or a file of the user's has it."""
-        stem = scan_stem(source)[:_MAX_STEM_CHARACTERS].lstrip(".") + (
+        stem = scan_stem(source).encode(errors="replace").decode()[:_MAX_STEM_CHARACTERS].lstrip(".") + (
             "" if series is None else f"_series{series}"
         )
         name, attempt = stem, 0
@@ -55,7 +63,7 @@ class Store(Generic[R]):
     def save(self, name: str, key: str, result: R) -> None:
         write_json(
             self._record(name),
-            {"source": str(result.scan), "key": key, "result": result.model_dump(mode="json")},
+            {"source": str(result.scan), "key": key, "result": result.model_dump()},
         )
 
     def _record(self, name: str) -> Path:
@@ -68,6 +76,10 @@ class Store(Generic[R]):
             return name.casefold() not in self._on_disk
         except (ValueError, KeyError, TypeError):
             return False
+
+
+def _owner(file: Path) -> str:
+    return scan_stem(file).removesuffix(".seg").removesuffix(".sr")
 
 
 def content_key(scan: Scan, *context: object) -> str:

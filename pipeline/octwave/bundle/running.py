@@ -12,7 +12,9 @@ from monai.bundle import ConfigWorkflow
 
 from octwave.bundle.references import referenced_keys
 from octwave.bundle.settings import SETTINGS, Settings, checked
+from octwave.bundle.templates import bundle_folder
 from octwave.errors import InputError, raise_problems
+from octwave.files import read_json
 
 _MONAI_KEYS = {
     "_meta_",
@@ -42,12 +44,13 @@ def one_line_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        causes: list[BaseException] = [error]
-        while causes[-1].__cause__ and not isinstance(causes[-1], InputError):
-            causes.append(causes[-1].__cause__)
-        if isinstance(causes[-1], InputError | OSError):
-            raise SystemExit(f"error: {causes[-1]}") from causes[-1]
+        if isinstance(cause := _cause(error), InputError | OSError):
+            raise SystemExit(f"error: {cause}") from cause
         raise
+
+
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.__cause__) if error.__cause__ and not isinstance(error, InputError) else error
 
 
 def check_settings(task: str, stage: str) -> None:
@@ -58,7 +61,13 @@ def check_settings(task: str, stage: str) -> None:
     running = workflow()
     parser, model = running.parser, SETTINGS[task, stage]
     with one_line_errors():
-        raise_problems([*_unknown(parser.get(), model), *_dropped_by_monai()])
+        raise_problems(
+            [
+                *_unknown(parser.get(), model),
+                *_not_components(parser.get(), task, stage),
+                *_dropped_by_monai(),
+            ]
+        )
         # First, since one setting's default may depend on whether another is None.
         parser.update(
             {name: None for name in model.model_fields if str(parser[name]).lower() in ("none", "null")}
@@ -78,10 +87,7 @@ def build(*keys: str) -> Any:
             try:
                 component = workflow().parser.get_parsed_content(key)
             except (RuntimeError, ValueError, ImportError) as error:
-                cause: BaseException = error
-                while cause.__cause__ and not isinstance(cause, InputError):
-                    cause = cause.__cause__
-                if isinstance(cause, InputError | OSError):
+                if isinstance(cause := _cause(error), InputError | OSError):
                     raise
                 reason = str(cause).strip().partition("\n")[0]
                 raise InputError(
@@ -108,6 +114,13 @@ def _unknown(config: dict[str, Any], model: type[Settings]) -> Iterator[str]:
                 else f"the settings are {', '.join(model.model_fields)}"
             )
             yield f"unknown setting --{key}; {fix}"
+
+
+def _not_components(config: dict[str, Any], task: str, stage: str) -> Iterator[str]:
+    for key, default in read_json(bundle_folder(task) / f"{stage}.json").items():
+        given = config.get(key)
+        if isinstance(default, dict) and isinstance(given, str | int | float) and str(given)[:1] not in "@$%":
+            yield f"--{key} cannot be {given!r}: it is a component; replace it in an overlay, with a _target_"
 
 
 def _dropped_by_monai() -> Iterator[str]:

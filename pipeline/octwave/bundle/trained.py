@@ -91,8 +91,11 @@ class TrainedModel:
     @cached_property
     def identity(self) -> str:
         """A short hash of all that decides the model's results."""
-        files = (WEIGHTS, METADATA, "configs/inference.json")
-        return hashlib.sha256(b"".join((self.path / file).read_bytes() for file in files)).hexdigest()[:12]
+        content = [(self.path / file).read_bytes() for file in (WEIGHTS, "configs/inference.json")]
+        content.append(
+            self.card.model_dump_json(include={"classes", "taught", "demonstration", "ranges"}).encode()
+        )
+        return hashlib.sha256(b"".join(content)).hexdigest()[:12]
 
     def fingerprints(self, split: str) -> list[Fingerprint]:
         """Those of the `train` or `val` images."""

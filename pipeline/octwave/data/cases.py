@@ -44,9 +44,10 @@ def count_patients(cases: Sequence[Case]) -> int | None:
 def open_cases(records: Sequence[Record], bscan_axis: int | None = None) -> list[Case]:
     """Read every file once, and report all that cannot be used together."""
     cases, header_ids, problems = [], [], []
+    colours: set[int] = set()
     for record in tqdm(records, desc="Checking scans", unit="scan", delay=2, leave=False, disable=None):
         try:
-            case, header_id = _open(record, bscan_axis)
+            case, header_id = _open(record, bscan_axis, colours)
         except InputError as error:
             problems.append(f"{record.origin}: {error}")
         else:
@@ -64,12 +65,12 @@ def open_cases(records: Sequence[Record], bscan_axis: int | None = None) -> list
     ]
 
 
-def _open(record: Record, bscan_axis: int | None) -> tuple[Case, str | None]:
+def _open(record: Record, bscan_axis: int | None, colours: set[int]) -> tuple[Case, str | None]:
     for path in (record.image, record.label):
         if isinstance(path, Path) and not path.exists():
             raise InputError(f"{path} does not exist; correct the path, which is relative to the manifest")
     scan = read_scan(record.image, bscan_axis=bscan_axis)
-    mask = read_mask(record.label, scan) if isinstance(record.label, Path) else ()
+    mask = read_mask(record.label, scan, colours=colours) if isinstance(record.label, Path) else ()
     case = Case(
         **vars(record),
         shape=scan.pixels.shape,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from octwave.data.cases import Case, lookalikes, open_cases
-from octwave.data.records import Split, read_records
+from octwave.data.cases import Case, count_patients, lookalikes, open_cases
+from octwave.data.records import SPLITS, Split, read_records
 from octwave.data.splits import assign_splits, image_leaks, patient_leaks
 from octwave.errors import raise_problems
 from octwave.files import write_table
@@ -60,6 +60,17 @@ class Cohort:
         """One hash of the pixels, labels and splits, in which names and ids play no part."""
         content = [(case.fingerprints, case.fluid or case.label, case.split) for case in self.cases]
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+    def counts(self) -> dict[str, dict[str, int | None]]:
+        parts = {split: self.part(split).cases for split in SPLITS}
+        return {
+            split: {"scans": len(cases), "patients": count_patients(cases)} for split, cases in parts.items()
+        }
+
+    def save_near_pairs(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        if rows := [(one.image, one.split, other.image, other.split) for one, other in self.near_pairs]:
+            write_table(path, pd.DataFrame(rows, columns=["image", "split", "other_image", "other_split"]))
 
     def save(self, path: Path) -> None:
         """Write the splits as a manifest."""

@@ -69,6 +69,7 @@ def _from_manifest(path: Path, masks: bool) -> list[Record]:
     if lists_masks(path) != masks:
         found, bundle = ("class names", "erm_cls") if masks else ("mask files", "fluid_seg")
         raise InputError(f"the label column of {path} holds {found}; use it with the {bundle} bundle")
+    _refuse_misnamed_splits(path, list(rows.values()))
     optional = [name for name in ("patient", "split") if any(row.get(name) for row in rows.values())]
     records, problems = [], []
     for number, row in rows.items():
@@ -82,6 +83,13 @@ def _from_manifest(path: Path, masks: bool) -> list[Record]:
         )
     raise_problems(problems)
     return records
+
+
+def _refuse_misnamed_splits(path: Path, rows: list[Row]) -> None:
+    """Ignoring such a column would train on the rows that it keeps for testing."""
+    for name in () if "split" in rows[0] else rows[0]:
+        if all(row[name].casefold() in _SPELLINGS for row in rows):
+            raise InputError(f"the column {name!r} of {path} holds splits; name it split, or remove it")
 
 
 def _row_problems(row: Row, filled: list[str]) -> list[str]:

@@ -36,7 +36,7 @@ def resolve(manifest: Path, cell: str) -> Path:
 
 
 def _column_name(cell: str) -> str:
-    name = "_".join(cell.casefold().split())
+    name = "_".join(cell.casefold().replace("-", " ").split())
     return SYNONYMS.get(name, name)
 
 

@@ -8,8 +8,9 @@ from octwave.data.cases import open_cases
 from octwave.data.cohort import Cohort, class_names, label_problems
 from octwave.data.records import Record, files_by_name, lists_masks, read_records
 from octwave.errors import raise_problems
-from octwave.evaluation.results import Evaluation, write_evaluation
+from octwave.evaluation.results import OUTPUTS, Evaluation, write_evaluation
 from octwave.evaluation.unseen import rows_of_split
+from octwave.files import protect_inputs
 from octwave.io import read_mask, read_scan, scan_stem
 from octwave.scoring.segmentation import SegmentationScorer
 
@@ -24,6 +25,7 @@ def compare_masks(
     bscan_axis: int | None = None,
 ) -> Evaluation:
     """Score `masks` against the labels of `data`. They are a data set too, or a folder of masks."""
+    protect_inputs([masks, data], (output_dir / name for name in OUTPUTS))
     records = rows_of_split(read_records(data, masks=True), split, data)
     references, others = (open_cases(each, bscan_axis) for each in (records, _paired(records, masks)))
     names = class_names(references + others, classes)

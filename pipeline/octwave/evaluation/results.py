@@ -10,7 +10,7 @@ from monai.engines import Evaluator
 from octwave.bundle import running
 from octwave.bundle.trained import Score, TrainedModel
 from octwave.data.cases import count_patients
-from octwave.files import replacing, write_json, write_table
+from octwave.files import protect_inputs, replacing, write_json, write_table
 from octwave.report.charts import bland_altman, figure_picture, figure_url
 from octwave.report.figures import confusion_matrix, examples
 from octwave.report.overlays import data_url
@@ -19,6 +19,7 @@ from octwave.scoring.classification import ClassificationScorer
 from octwave.scoring.scorer import score_name
 from octwave.scoring.segmentation import SegmentationScorer
 
+OUTPUTS = ("report.html", "scores.csv", "scores.json", "cases.csv", "examples.png", "confusion.png")
 _HEADLINES = {
     "dice_all_fluid": "pooled Dice of all fluid",
     "balanced_accuracy": "balanced accuracy",
@@ -64,11 +65,13 @@ def evaluate(
     evaluator: Evaluator,
     scorer: ClassificationScorer | SegmentationScorer,
     trained: TrainedModel,
+    data: Path,
     output_dir: Path,
     quiet: bool = False,
 ) -> Evaluation:
     """Run the config's evaluator, and write what its scorer found."""
     with running.one_line_errors():
+        protect_inputs([data], (output_dir / name for name in OUTPUTS))
         evaluator.run()
         return write_evaluation(scorer, trained, output_dir, quiet=quiet)
 

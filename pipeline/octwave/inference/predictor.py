@@ -26,5 +26,9 @@ class Predictor:
         def hand_over() -> None:
             take(state.iteration - 1, {**state.batch[0], **state.output[0]})
 
+        # After an error ignite keeps its dead loop, and the next scan would get no prediction at all.
+        self.evaluator._internal_run_generator = None
         with self.evaluator.add_event_handler(Events.ITERATION_COMPLETED, hand_over):
             self.evaluator.run()
+        if state.iteration != len(items):
+            raise RuntimeError(f"the engine stopped after {state.iteration} of {len(items)} B-scans")

@@ -1,5 +1,6 @@
 """From paths to scans: what a folder holds, and reading it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,10 @@ from octwave.io.guard import reading
 from octwave.io.scan import Scan
 
 _NATURAL = ns.PATH | ns.IGNORECASE
+# What anonymisers write for everyone; it would join different people into one patient.
+_PLACEHOLDER_ID = re.compile(
+    r"(?i)anon\D*|de-?id\D*|unknown|removed|none|null|n/?a|no.?id|patient(.?id)?|test|[\W0x_]*"
+)
 
 
 def read_scans(path: str | Path, *, bscan_axis: int | None = None) -> list[Scan]:
@@ -30,7 +35,11 @@ def read_scans(path: str | Path, *, bscan_axis: int | None = None) -> list[Scan]
     path = existing(path)
     with reading(path):
         scans = _read_folder(path) if path.is_dir() else _read_file(path, bscan_axis)
-    return [replace(scan, series=index) for index, scan in enumerate(scans)]
+    return [replace(scan, series=index, patient=_real_id(scan.patient)) for index, scan in enumerate(scans)]
+
+
+def _real_id(patient: str | None) -> str | None:
+    return None if _PLACEHOLDER_ID.fullmatch(patient or "") else patient
 
 
 def read_scan(path: str | Path, *, bscan_axis: int | None = None) -> Scan:

@@ -52,7 +52,14 @@ class Volume:
             return shape.index(1)
         coarsest = [axis for axis in range(3) if np.isclose(self.steps[axis], self.steps.max(), rtol=0.01)]
         shortest, *others = sorted(coarsest, key=lambda axis: shape[axis])
-        if all(2 * shape[shortest] <= shape[axis] for axis in others):
+        # In a dense raster the B-scans are as close as the columns, and only their number shows them.
+        rivals = [
+            axis
+            for axis in range(3)
+            if self.steps[axis] > max(self.steps.min(), self.steps.max() / 2)
+            and 2 * shape[axis] <= shape[shortest]
+        ]
+        if not rivals and all(2 * shape[shortest] <= shape[axis] for axis in others):
             return shortest
         raise InputError(
             f"{self.path}: neither its size ({' x '.join(map(str, shape))}) nor its spacing tells which "
@@ -106,7 +113,9 @@ def _load_nifti(path: Path) -> Volume:
     array = np.asarray(image.dataobj).reshape(shape)
     geometry = {key: value for key, value in image.header.items() if key.startswith(_NIFTI_GEOMETRY)}
     mm_per_unit = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
-    return Volume(path, "NIfTI", array, steps, mm_per_unit, Layout(nifti_geometry=geometry))
+    return Volume(
+        path, "NIfTI", array, steps, mm_per_unit, Layout(affine=image.affine, nifti_geometry=geometry)
+    )
 
 
 def _load_with_itk(path: Path) -> Volume:

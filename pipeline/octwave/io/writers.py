@@ -52,7 +52,7 @@ def _save_nifti(maps: np.ndarray, scan: Scan, path: Path) -> None:
     layout, spacing = scan.layout, scan.spacing
     array = np.moveaxis(maps, (1, 2, 3), layout.axes)
     affine = layout.affine
-    if affine is None:
+    if affine is None or layout.nifti_geometry:  # the latter replace it below
         # NIfTI cannot leave a step out; 1 is what `real_spacing` reads as unknown.
         affine = LPS_TO_RAS @ np.diag([spacing.lateral or 1, spacing.axial or 1, spacing.slice or 1, 1])
     image = nibabel.Nifti1Image(array if len(maps) > 1 else array[..., 0], affine=None)

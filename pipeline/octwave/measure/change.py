@@ -31,7 +31,7 @@ class Trend:
         for name, amounts in self.amounts.items():
             for index, (visit, amount) in enumerate(zip(self.visits, amounts, strict=True)):
                 yield {
-                    **visit.model_dump(mode="json", include={"scan", "series", "patient", "eye", "date"}),
+                    **visit.model_dump(include={"scan", "series", "patient", "eye", "date"}),
                     "class": name,
                     "unit": self.unit,
                     **amount.model_dump(),

@@ -16,6 +16,7 @@ DISCS = {"central_1mm": 0.5, "central_3mm": 1.5, "central_6mm": 3.0}
 MIN_COVERAGE = 0.95
 """A usual 20 degree scan is a little under 6 mm wide, and covers 98% of an outer sector."""
 
+_MIN_SIGHT_MM = 0.25
 _SAMPLES_PER_SLAB = 16
 
 
@@ -29,16 +30,19 @@ class Region:
 
 def regions(footprint: Footprint, eye: Eye | None, first_bscan: Side | None) -> dict[str, Region]:
     """The sectors and discs that can be named. Nasal and temporal need the eye, the others the order."""
-    assert footprint.y is not None
+    assert footprint.y is not None and footprint.lines is not None
     # B-scans may be a quarter of a millimetre apart, so a slab can straddle a boundary.
     steps = (np.arange(_SAMPLES_PER_SLAB) + 0.5) / _SAMPLES_PER_SLAB
     y = (footprint.y[:-1, None] + np.diff(footprint.y)[:, None] * steps)[:, :, None]
     x = (footprint.x[:-1] + footprint.x[1:]) / 2
     radius, areas = np.hypot(x, y), footprint.ascan_mm2()
+    # Where B-scans are missing, the slabs beside the gap reach over retina that nobody has seen.
+    sight = max(_MIN_SIGHT_MM, float(np.median(np.diff(footprint.lines))))
+    is_seen = np.abs(y - footprint.lines[:, None, None]) <= sight
 
     def region(inside: np.ndarray, area_mm2: float) -> Region:
-        share = inside.mean(axis=1)
-        return Region(share, min(float((share * areas).sum()) / area_mm2, 1.0))
+        seen_mm2 = float(((inside & is_seen).mean(axis=1) * areas).sum())
+        return Region(inside.mean(axis=1), min(seen_mm2 / area_mm2, 1.0))
 
     sides: dict[str, np.ndarray] = {}
     if eye:

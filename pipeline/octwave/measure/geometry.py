@@ -20,12 +20,13 @@ def slab_edges(offsets_mm: np.ndarray) -> np.ndarray:
 class Footprint:
     """The edges of a scan's columns (`x`) and, for a raster, of its B-scans' slabs (`y`).
 
-    `x` rises to the right in fundus view, and `y` with the B-scan's number.
+    `x` rises to the right in fundus view, and `y` with the B-scan's number. The B-scans lie at `lines`.
     """
 
     axial: float
     x: np.ndarray
     y: np.ndarray | None
+    lines: np.ndarray | None = None
 
     @classmethod
     def of(cls, scan: Scan, fovea: tuple[float, float] | None = None) -> "Footprint | None":
@@ -42,7 +43,7 @@ class Footprint:
         if (offsets := scan.offsets_mm) is None:
             return cls(scan.spacing.axial, x, None)
         centre = np.interp(fovea[1] - 1, range(bscans), offsets) if fovea else (offsets[0] + offsets[-1]) / 2
-        return cls(scan.spacing.axial, x, slab_edges(offsets) - centre)
+        return cls(scan.spacing.axial, x, slab_edges(offsets) - centre, offsets - centre)
 
     @property
     def pixel_mm2(self) -> float:

@@ -36,9 +36,7 @@ class Result(BaseModel):
 
     def row(self) -> dict[str, Any]:
         """The scan's line in `summary.csv`."""
-        shared = self.model_dump(
-            mode="json", include={"scan", "series", "patient", "eye", "date", "status", "error"}
-        )
+        shared = self.model_dump(include={"scan", "series", "patient", "eye", "date", "status", "error"})
         return {**shared, **self._findings(), "report": self.report, "notes": " ".join(self.notes)}
 
     def _findings(self) -> dict[str, Any]:

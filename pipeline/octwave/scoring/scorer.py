@@ -12,6 +12,7 @@ from ignite.engine import Engine
 from ignite.metrics import Metric
 
 from octwave.data.cohort import Cohort
+from octwave.errors import InputError
 
 RESAMPLES = 2000
 Scores = dict[tuple[str, str], float]
@@ -20,7 +21,8 @@ Scores = dict[tuple[str, str], float]
 
 def score_name(metric: str, class_name: str) -> str:
     """A name that MLflow and a column header both take, such as `dice_irf`."""
-    return re.sub(r"\W+", "_", f"{metric}_{class_name}".lower()).strip("_")
+    signed = re.sub(r"-$", " minus", class_name.replace("+", " plus "))
+    return re.sub(r"\W+", "_", f"{metric}_{signed}".lower()).strip("_")
 
 
 def ratio(part: Any, whole: Any) -> Any:
@@ -33,6 +35,10 @@ class Scorer(Metric):
     """Gathers an evaluator's outputs on a cohort, and puts every score into the engine's metrics."""
 
     def __init__(self, cohort: Cohort) -> None:
+        if len({score_name("", name) for name in cohort.classes} - {""}) < len(cohort.classes):
+            raise InputError(
+                f"the classes {', '.join(cohort.classes)} must differ in letters or digits; rename one"
+            )
         self.cohort = cohort
         self.patients = pd.factorize(np.array([case.group for case in cohort.cases]))[0]
         super().__init__()

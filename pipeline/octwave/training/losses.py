@@ -2,6 +2,7 @@
 
 import torch
 from monai.losses import TverskyLoss
+from monai.utils import convert_to_tensor
 from torch import nn
 from torch.nn.functional import nll_loss
 
@@ -32,6 +33,7 @@ class FluidLoss(nn.Module):
         self.cross_entropy_weight = cross_entropy_weight
 
     def forward(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        labels = convert_to_tensor(labels, track_meta=False)  # a MetaTensor would slice its batch too
         log_probabilities = logits.contiguous().log_softmax(dim=1)
         probabilities = log_probabilities.exp()
         truth = labels == torch.arange(logits.shape[1], device=labels.device)[:, None, None]

@@ -1,6 +1,5 @@
 """A training from start to finish: resume, fit, write the model, score it, and track it all."""
 
-import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +13,9 @@ from octwave.bundle.export import versions, without_paths, write_card, write_mod
 from octwave.bundle.settings import SETTINGS
 from octwave.bundle.templates import run_bundle
 from octwave.bundle.trained import DEMONSTRATION, ModelCard
-from octwave.data.cases import count_patients
 from octwave.data.cohort import Cohort
-from octwave.data.records import SPLITS
-from octwave.errors import InputError
-from octwave.evaluation.results import Evaluation
-from octwave.files import read_json, write_json, write_table
+from octwave.evaluation.results import OUTPUTS, Evaluation
+from octwave.files import write_json, write_table
 from octwave.scoring.classification import ClassificationScorer
 from octwave.scoring.scorer import Scorer
 from octwave.scoring.segmentation import SegmentationScorer
@@ -61,10 +57,10 @@ class TrainingRun:
         with running.one_line_errors(), self.workspace.claimed():
             recipe = {key: repr(value) for key, value in config.items() if key not in _INCIDENTAL}
             recipe["data"] = self.cohort.fingerprint()
-            resumed_id = self._earlier_run(recipe)
+            resumed_id = self.workspace.unfinished_run(recipe)
             self._introduce()
             with self.tracker.run(resumed_id, settings, self._tags()) as run_id:
-                write_json(self._record, {"mlflow_run_id": run_id, "recipe": recipe})
+                self.workspace.begin(run_id, recipe)
                 write_json(folder / "config.json", config)
                 self.tracker.log_file(folder / "config.json")
                 self._fit()
@@ -73,42 +69,13 @@ class TrainingRun:
         _say(f"Model: {self.workspace.model}", *([DEMONSTRATION] if card.demonstration else []))
         return Training(self.workspace.model, card, evaluations, run_id)
 
-    @property
-    def _record(self) -> Path:
-        return self.workspace.checkpoints / "run.json"
-
-    def _earlier_run(self, recipe: dict[str, str]) -> str | None:
-        """The MLflow run of an unfinished training in this folder, if this one carries it on."""
-        if self.workspace.overwrite or not self.checkpoints.last.exists():
-            for stale in (self.checkpoints.last, self.checkpoints.best):
-                stale.unlink(missing_ok=True)
-            return None
-        earlier = read_json(self._record)
-        if changed := [key for key in recipe if recipe[key] != earlier["recipe"].get(key)]:
-            raise InputError(
-                f"{self.workspace.folder} holds an unfinished training with other {', '.join(changed)}; "
-                "repeat its settings to carry on, or give another --output_dir, or --overwrite true"
-            )
-        return str(earlier["mlflow_run_id"])
-
-    def _counts(self) -> dict[str, dict[str, int | None]]:
-        parts = {split: self.cohort.part(split).cases for split in SPLITS}
-        return {
-            split: {"scans": len(cases), "patients": count_patients(cases)} for split, cases in parts.items()
-        }
-
     def _introduce(self) -> None:
         folder = self.workspace.folder
         self.cohort.save(folder / "split.csv")
-        (folder / "near_duplicates.csv").unlink(missing_ok=True)
-        if pairs := [
-            (one.image, one.split, other.image, other.split) for one, other in self.cohort.near_pairs
-        ]:
-            columns = ["image", "split", "other_image", "other_split"]
-            write_table(folder / "near_duplicates.csv", pd.DataFrame(pairs, columns=columns))
+        self.cohort.save_near_pairs(folder / "near_duplicates.csv")
         if self.cohort.simulated:
             _say("Training on generated phantoms, as a demonstration. Give --data to train on real scans.")
-        sizes = ", ".join(f"{counts['scans']} {split}" for split, counts in self._counts().items())
+        sizes = ", ".join(f"{counts['scans']} {split}" for split, counts in self.cohort.counts().items())
         _say(f"Scans: {sizes}. Classes: {', '.join(self.cohort.classes)}.", *self.cohort.notes)
 
     def _tags(self) -> dict[str, str]:
@@ -120,7 +87,7 @@ class TrainingRun:
             "mlflow.note.content": " ".join(self._notes()),
             **{
                 f"{split}_{what}": str(n)
-                for split, counts in self._counts().items()
+                for split, counts in self.cohort.counts().items()
                 for what, n in counts.items()
             },
             **{f"version.{package}": number for package, number in versions().items()},
@@ -151,7 +118,7 @@ class TrainingRun:
             notes=self.cohort.notes,
             settings=settings,
             data_fingerprint=self.cohort.fingerprint(),
-            counts=self._counts(),
+            counts=self.cohort.counts(),
             best_epoch=self.evaluator.state.best_metric_epoch,
         )
         if isinstance(self.scorer, SegmentationScorer):
@@ -170,7 +137,8 @@ class TrainingRun:
         write_model(draft, task, config, learned, self.trainer.network, self.cohort)
         write_card(draft, card, in_channels)
 
-        shutil.rmtree(folder / "test", ignore_errors=True)
+        for name in OUTPUTS:  # those of a model that this one replaces
+            (folder / "test" / name).unlink(missing_ok=True)
         splits = ("val", "test") if settings["score_test"] and self.cohort.part("test").cases else ("val",)
         same = {name: settings[name] for name in ("device", "precision", "bscan_axis")}
         evaluations: dict[str, Evaluation] = {

@@ -9,7 +9,21 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from octwave.errors import InputError
+from octwave.files import read_json, write_json
 from octwave.phantom import write_cohort
+
+_MARK = ".octwave-training"
+_OUTPUTS = (
+    "model",
+    "checkpoints",
+    "phantoms",
+    "val",
+    "test",
+    "split.csv",
+    "near_duplicates.csv",
+    "config.json",
+    "history.csv",
+)
 
 
 class Workspace:
@@ -22,14 +36,18 @@ class Workspace:
         self.folder = output_dir or next(path for path in numbered if overwrite or _is_free(path))
         self.model = self.folder / "model"
         self.checkpoints = self.folder / "checkpoints"
-        self.cache = self.folder / ".cache"
+        self.cache = self.folder / ".octwave-cache"
+        self._record = self.checkpoints / "unfinished.json"
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file; give --output_dir a folder")
         if self.model.exists() and not overwrite:
             raise InputError(
                 f"{self.folder} already holds a trained model; give another --output_dir, or --overwrite true"
             )
+        if foreign := _foreign_files(self.folder):
+            raise InputError(f"a training would replace {foreign[0]}; give another --output_dir")
         with self.claimed():
+            (self.folder / _MARK).touch()
             shutil.rmtree(self.cache, ignore_errors=True)
 
     def data_or_phantoms(self, data: Path | None) -> Path:
@@ -45,6 +63,25 @@ class Workspace:
         with lock:
             yield
 
+    def unfinished_run(self, recipe: dict[str, str]) -> str | None:
+        """The MLflow run of a training with this recipe that was cut short. Other checkpoints are cleared."""
+        if self._record.exists() and any(self.checkpoints.glob("*.pt")):
+            earlier = read_json(self._record)
+            changed = [key for key in recipe if recipe[key] != earlier["recipe"].get(key)]
+            if not changed:
+                return str(earlier["mlflow_run_id"])
+            if not self.overwrite:
+                raise InputError(
+                    f"{self.folder} holds an unfinished training with other {', '.join(changed)}; "
+                    "repeat its settings to carry on, or give another --output_dir, or --overwrite true"
+                )
+        for name in ("last.pt", "best.pt"):
+            (self.checkpoints / name).unlink(missing_ok=True)
+        return None
+
+    def begin(self, run_id: str, recipe: dict[str, str]) -> None:
+        write_json(self._record, {"mlflow_run_id": run_id, "recipe": recipe})
+
     def publish(self, draft: Path) -> None:
         """Make a finished bundle the folder's model. An older one goes only once the new one is whole."""
         replaced = self.folder / ".model.replaced"
@@ -52,17 +89,25 @@ class Workspace:
         if self.model.exists():
             self.model.rename(replaced)
         draft.rename(self.model)
+        self._record.unlink()
         for leftover in (replaced, self.cache):
             shutil.rmtree(leftover, ignore_errors=True)
 
 
+def _foreign_files(folder: Path) -> list[Path]:
+    """What has the name of one of our outputs, in a folder that no training has used."""
+    return (
+        [] if (folder / _MARK).exists() else [folder / name for name in _OUTPUTS if (folder / name).exists()]
+    )
+
+
 def _lock(folder: Path) -> FileLock:
-    return FileLock(folder / ".lock", timeout=0)
+    return FileLock(folder / ".octwave-lock", timeout=0)
 
 
 def _is_free(folder: Path) -> bool:
     try:
         with _lock(folder):
-            return not (folder / "model").exists()
+            return not ((folder / "model").exists() or _foreign_files(folder))
     except Timeout:
         return False
