@@ -33,7 +33,7 @@ class RandRetinaViewd(Randomizable, Transform):
         self,
         size: Sequence[int] | None = None,
         *,
-        fluid_share: float = 0.7,
+        fluid_share: float = 0.5,
         zoom: float = 1.4,
         tilt: float = 0.25,
         bend: float = 0.1,

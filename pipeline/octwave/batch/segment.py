@@ -1,6 +1,5 @@
 """A scan to its mask, measurements and report."""
 
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,11 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from octwave.batch.caveats import judge, limits
 from octwave.batch.inputs import Source
 from octwave.batch.runner import Batch
 from octwave.errors import InputError
 from octwave.files import write_table
-from octwave.inference.quality import complaint
 from octwave.io import Scan, Spacing, write_dicom_seg, write_dicom_sr, write_mask, write_probabilities
 from octwave.io.scan import Side
 from octwave.measure.change import trends
@@ -24,10 +23,6 @@ from octwave.measure.maps import Maps
 from octwave.measure.results import Segmentation
 from octwave.measure.uncertainty import Factors, spread_per_ascan
 from octwave.report.pages import write_segmentation, write_trend
-
-MAX_UNUSABLE_SHARE = 0.1
-REVIEW_COUNT = 5
-REVIEW_MIN_SPREAD_PX = 20
 
 
 @dataclass(kw_only=True)
@@ -49,15 +44,14 @@ class SegmentBatch(Batch[Segmentation]):
         footprint = Footprint.of(scan, result.fovea)
         mask, spreads, probabilities = self._predict(scan)
         maps = self._measure(scan, mask, spreads, footprint, result)
-        result.notes += _limits(scan, footprint)
-        _judge(scan, spreads.sum(axis=(0, 2)), result)
+        result.notes += limits(scan, footprint)
+        judge(scan, spreads.sum(axis=(0, 2)), result)
 
         folder = self.output_dir
         result.mask = write_mask(mask, scan, folder / "masks" / name).relative_to(folder)
         if probabilities is not None:
-            result.probabilities = write_probabilities(
-                probabilities, scan, folder / "probabilities" / name
-            ).relative_to(folder)
+            written = write_probabilities(probabilities, scan, folder / "probabilities" / name)
+            result.probabilities = written.relative_to(folder)
         if self.dicom:
             self._write_dicom(scan, mask, name, result)
         result.maps, result.report = Path("results", f"{name}.npz"), Path("reports", f"{name}.html")
@@ -77,10 +71,8 @@ class SegmentBatch(Batch[Segmentation]):
         for page, trend in pages.items():
             write_trend(folder / page, self.trained, trend)
         if pages:
-            write_table(
-                folder / "followup/change.csv",
-                pd.DataFrame(row for trend in pages.values() for row in trend.rows()),
-            )
+            changes = [row for trend in pages.values() for row in trend.rows()]
+            write_table(folder / "followup/change.csv", pd.DataFrame(changes))
         return {"trends": pages}
 
     def _with_options(self, scan: Scan, result: Segmentation) -> Scan:
@@ -170,46 +162,3 @@ class SegmentBatch(Batch[Segmentation]):
                 result.dicom.append(write().relative_to(self.output_dir))
             except InputError as error:
                 result.notes.append(str(error))
-
-
-def _judge(scan: Scan, spread_px: np.ndarray, result: Segmentation) -> None:
-    """Flag an unusable scan, and list the B-scans to look at: the unusable ones, then the most doubtful."""
-    unusable = {index: reason for index, reason in enumerate(map(complaint, scan.pixels)) if reason}
-    doubtful = [
-        int(index)
-        for index in np.argsort(-spread_px)
-        if spread_px[index] > REVIEW_MIN_SPREAD_PX * len(result.fluids)
-    ]
-    result.review = [index + 1 for index in dict.fromkeys([*unusable, *doubtful])][:REVIEW_COUNT]
-    if len(unusable) > MAX_UNUSABLE_SHARE * len(scan.pixels):
-        reason = next(iter(unusable.values()))
-        part = (
-            f"{len(unusable)} of {len(scan.pixels)} B-scans are" if len(scan.pixels) > 1 else "the B-scan is"
-        )
-        result.status, result.error = "flagged", f"{part} not usable: {reason}"
-        # Finding nothing in such a picture does not show that there is no fluid.
-        for name, fluid in result.fluids.items():
-            if fluid.px and not fluid.px.value:
-                result.fluids[name] = Fluid()
-    elif unusable:
-        result.notes.append(
-            "Some B-scans look unusable, so fluid in them may be missed. They lead the list to review."
-        )
-
-
-def _limits(scan: Scan, footprint: Footprint | None) -> Iterator[str]:
-    if footprint is None:
-        yield "The spacing is unknown, so results are in pixels. Give --spacing AXIAL,LATERAL[,SLICE] in mm."
-    elif scan.pattern != "raster":
-        yield f"A {scan.pattern} scan has no volume and no ETDRS grid."
-    elif footprint.y is None:
-        if len(scan.pixels) > 1:
-            yield "The slice distance is unknown, so the volume is too. Give --spacing AXIAL,LATERAL,SLICE."
-    else:
-        if not scan.eye:
-            yield "The eye is unknown, so the nasal and temporal sectors are too. Give --eye OD or OS."
-        if not scan.first_bscan:
-            yield (
-                "The order of the B-scans is unknown, so the superior and inferior sectors are too. "
-                "Give --first-bscan superior or inferior."
-            )

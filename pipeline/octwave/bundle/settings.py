@@ -182,6 +182,7 @@ class SegmenterSettings(TrainSettings):
     focal_gamma: PositiveFloat
     union_weight: Share
     cross_entropy_weight: NonNegativeFloat
+    average_window: Share
     min_lesion_px: NonNegativeInt
 
     @field_validator("channels")

@@ -1,5 +1,6 @@
 """Handlers for the training engine. Attach them in the order of this file."""
 
+import copy
 import math
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 from ignite.engine import Engine, Events
 from monai.engines import Evaluator
 from monai.transforms import Compose
+from torch import nn
 from tqdm import tqdm
 
 from octwave.errors import InputError
@@ -30,6 +32,29 @@ class EpochSeeder:
         seed = int(np.random.SeedSequence([self.seed, trainer.state.epoch]).generate_state(1)[0])
         torch.manual_seed(seed)
         self.transform.set_random_state(seed)
+
+
+class WeightAverage:
+    """Keeps `network`, a copy whose weights are a moving mean over about the last `window` of all steps so far.
+
+    Its validation score is far steadier than the live network's, so a lucky epoch is seldom chosen as best.
+    """
+
+    def __init__(self, live: nn.Module, window: float) -> None:
+        self.network = copy.deepcopy(live)
+        self.window = window
+        self._means, self._live = (
+            [value for value in each.state_dict().values() if value.is_floating_point()]
+            for each in (self.network, live)
+        )
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._update)
+
+    def _update(self, trainer: Engine) -> None:
+        share = 1 / (1 + self.window * trainer.state.iteration)
+        for mean, value in zip(self._means, self._live, strict=True):
+            mean.lerp_(value, share)
 
 
 class History:
@@ -103,7 +128,7 @@ class Checkpoints:
     MONAI's `CheckpointSaver` writes in place, so a kill could leave half a file.
 
     Args:
-        state: Objects with `state_dict` and `load_state_dict`, by name. One is the `network`.
+        state: Objects with `state_dict` and `load_state_dict`, by name. `network` is the one that is validated.
     """
 
     def __init__(self, folder: Path, evaluator: Evaluator, state: dict[str, Any]) -> None:

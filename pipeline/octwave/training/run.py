@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from monai.engines import Evaluator, SupervisedTrainer
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
 
 from octwave.bundle import running
 from octwave.bundle.export import versions, without_paths, write_card, write_model
@@ -42,7 +42,7 @@ class TrainingRun:
     """Runs the config's trainer, and turns its best weights into a trained bundle."""
 
     trainer: SupervisedTrainer
-    evaluator: Evaluator
+    evaluator: SupervisedEvaluator
     scorer: Scorer
     cohort: Cohort
     workspace: Workspace
@@ -134,7 +134,7 @@ class TrainingRun:
         elif isinstance(self.scorer, SegmentationScorer):
             card.ranges = self.scorer.calibrated_ranges()
         draft, in_channels = self.workspace.cache / "model", running.build("in_channels")
-        write_model(draft, task, config, learned, self.trainer.network, self.cohort)
+        write_model(draft, task, config, learned, self.evaluator.network, self.cohort)
         write_card(draft, card, in_channels)
 
         for name in OUTPUTS:  # those of a model that this one replaces
