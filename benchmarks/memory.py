@@ -46,10 +46,9 @@ def measure(name: str, *arguments: str | Path) -> None:
 
 
 def main(model: str) -> None:
-    measure("--help", "--help")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        inputs = {f"{count} B-scans": write_pictures(folder / str(count), count) for count in (1, 50, 500)}
+        inputs = {f"{count} B-scans": write_pictures(folder / str(count), count) for count in (1, 100, 500)}
         for shape in ((49, 496, 512), (128, 1024, 512)):
             inputs[" x ".join(map(str, shape))] = write_volume(folder / f"{shape[0]}.nii", *shape)
         for label, path in inputs.items():

@@ -12,7 +12,7 @@ from octwave.measure.results import Segmentation
 
 MAX_UNUSABLE_SHARE = 0.1
 REVIEW_COUNT = 5
-REVIEW_MIN_SPREAD_PX = 20
+REVIEW_MIN_SPREAD_PX = 35  # a B-scan without any doubt has 25
 
 
 def judge(scan: Scan, spread_px: np.ndarray, result: Segmentation) -> None:

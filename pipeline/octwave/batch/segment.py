@@ -13,6 +13,7 @@ from octwave.batch.inputs import Source
 from octwave.batch.runner import Batch
 from octwave.errors import InputError
 from octwave.files import write_table
+from octwave.inference.precision import limit_kernel_caches
 from octwave.io import Scan, Spacing, write_dicom_seg, write_dicom_sr, write_mask, write_probabilities
 from octwave.io.scan import Side
 from octwave.measure.change import trends
@@ -32,6 +33,9 @@ class SegmentBatch(Batch[Segmentation]):
     fovea: tuple[float, float] | None = None
     probabilities: bool = False
     dicom: bool = False
+
+    def __post_init__(self) -> None:
+        limit_kernel_caches()
 
     def blank(self, **known: Any) -> Segmentation:
         return Segmentation(**known, fluids={name: Fluid() for name in self.trained.card.taught})

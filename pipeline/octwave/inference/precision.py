@@ -1,5 +1,6 @@
 """The device and number format that this machine runs fastest."""
 
+import os
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -17,6 +18,15 @@ def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def limit_kernel_caches() -> None:
+    """oneDNN compiles kernels for each new image size, and by default keeps some 500 MB of them.
+
+    This has an effect only before a process's first convolution.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
 
 
 def place(network: nn.Module, device: str) -> nn.Module:
