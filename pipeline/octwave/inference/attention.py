@@ -7,14 +7,40 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Compose
 from monai.visualize import GradCAM
+from scipy import ndimage
 from torch import nn
+
+PROBE_PX = 352
+
+
+def field_offset(network: nn.Module, layer: str) -> np.ndarray:
+    """How far, in rows and columns, what a cell of `layer` sees lies from where Grad-CAM draws it.
+
+    Daubechies filters are not symmetric, so each wavelet unit shifts the map: by some 50 pixels in all.
+    """
+    outputs = []
+    probe = torch.rand(1, 1, PROBE_PX, PROBE_PX, generator=torch.Generator().manual_seed(0))
+    probe = probe.to(next(network.parameters()).device).requires_grad_()
+    with (
+        torch.enable_grad(),
+        network.get_submodule(layer).register_forward_hook(lambda *call: outputs.append(call[2])),
+    ):
+        network(probe)
+        cells = outputs[0].shape[-1]
+        middle = cells // 2
+        (gradient,) = torch.autograd.grad(outputs[0][..., middle, middle].sum(), probe)
+    if not gradient.any():
+        return np.zeros(2)
+    drawn_at = (middle + 0.5) * PROBE_PX / cells - 0.5
+    return np.array(ndimage.center_of_mass(gradient[0, 0].abs().cpu().numpy())) - drawn_at
 
 
 class Attention:
     """Grad-CAM of the network's `layer`, mapped back through `preprocessing` onto the scan's own grid."""
 
     def __init__(self, network: nn.Module, preprocessing: Compose, layer: str = "layer4") -> None:
-        self.cam = GradCAM(network, layer, postprocessing=lambda heat: heat / heat.max().clamp(min=1e-12))
+        self.offset = field_offset(network, layer)
+        self.cam = GradCAM(network, layer, postprocessing=lambda heat: heat)
         self.device = next(network.parameters()).device
         self.preprocessing = preprocessing
 
@@ -23,5 +49,6 @@ class Attention:
         image: Any = self.preprocessing({"image": bscan})["image"]
         with torch.enable_grad():
             heat = self.cam(image.as_tensor()[None].to(self.device), class_idx=class_index)
-        traced = MetaTensor(heat[0].detach().cpu()).copy_meta_from(image)
+        placed = ndimage.shift(heat[0].detach().cpu().numpy(), (0, *self.offset), order=1)
+        traced = MetaTensor(placed / max(placed.max(), 1e-12)).copy_meta_from(image)
         return np.asarray(self.preprocessing.inverse({"image": traced})["image"][0]).clip(0, 1)

@@ -1,5 +1,6 @@
 """The amount of one kind of fluid in a scan."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -84,7 +85,7 @@ def measure_fluid(
 ) -> Fluid:
     count = Quantity.around(lesions, count_spread(lesions), factors.count)
     if count.low is not None and count.high is not None:
-        count.low, count.high = float(np.ceil(count.low - 1e-9)), float(np.floor(count.high + 1e-9))
+        count.low, count.high = float(math.ceil(count.low - 1e-9)), float(math.floor(count.high + 1e-9))
     fluid = Fluid(px=thickness.total(), lesions=count)
     if footprint is not None:
         fluid.mm2 = thickness.total(footprint.pixel_mm2)
