@@ -35,9 +35,9 @@ class EpochSeeder:
 
 
 class WeightAverage:
-    """Keeps `network`, a copy whose weights are a moving mean over about the last `window` of all steps so far.
+    """Keeps `network`, a copy with the mean weights of about the last share `window` of the steps.
 
-    Its validation score is far steadier than the live network's, so a lucky epoch is seldom chosen as best.
+    Its validation score is far steadier than the live network's, so a lucky epoch is seldom kept.
     """
 
     def __init__(self, live: nn.Module, window: float) -> None:
@@ -128,7 +128,7 @@ class Checkpoints:
     MONAI's `CheckpointSaver` writes in place, so a kill could leave half a file.
 
     Args:
-        state: Objects with `state_dict` and `load_state_dict`, by name. `network` is the one that is validated.
+        state: Objects with `state_dict` and `load_state_dict`, by name. `network` is the validated one.
     """
 
     def __init__(self, folder: Path, evaluator: Evaluator, state: dict[str, Any]) -> None:
