@@ -1,6 +1,7 @@
-"""The error that a user can fix."""
+"""The error that a user can fix, and the exit status of a batch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 
 class InputError(ValueError):
@@ -18,3 +19,9 @@ def combined(problems: Sequence[str], shown: int = 20) -> InputError:
 def raise_problems(problems: Sequence[str]) -> None:
     if problems:
         raise combined(problems)
+
+
+def exit_if_any_failed(results: Sequence[Any]) -> None:
+    """Give a batch its exit status, once all its results are written."""
+    if any(result.status == "failed" for result in results):
+        raise SystemExit(1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from octwave.data.cases import Case, count_patients, lookalikes, open_cases
-from octwave.data.records import SPLITS, lists_masks, read_records
+from octwave.data.records import SPLITS, lists_masks, manifest_of, read_records
 from octwave.data.splits import image_leaks, patient_leaks
 from octwave.data.table import is_table, read_rows
 from octwave.errors import InputError
@@ -81,8 +81,7 @@ def inspect_path(
 
 
 def _is_dataset(path: Path) -> bool:
-    manifest = path / "manifest.csv" if path.is_dir() else path
-    if is_table(manifest) and manifest.is_file():
+    if (manifest := manifest_of(path)) and is_table(manifest):
         return "label" in next(iter(read_rows(manifest).values()))
     if not path.is_dir():
         return False

@@ -7,7 +7,6 @@ from sklearn import metrics
 
 from octwave.data.cases import Case
 from octwave.data.cohort import Cohort
-from octwave.io import Spacing
 from octwave.measure.uncertainty import conformal_factor
 from octwave.scoring.agreement import agreement, moments
 from octwave.scoring.classification import ClassificationScorer
@@ -17,7 +16,6 @@ from octwave.scoring.segmentation import SegmentationScorer
 def cohort(labels, patients, classes):
     blank = {
         "shape": (1, 1, 6),
-        "spacing": Spacing(),
         "footprint": None,
         "fingerprints": (),
         "fluid": (),

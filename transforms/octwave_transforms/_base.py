@@ -27,6 +27,14 @@ def with_meta(pixels: torch.Tensor, source: NdarrayOrTensor) -> torch.Tensor:
     return result.copy_meta_from(source) if isinstance(source, MetaTensor) else result
 
 
+def traced(transform: InvertibleTransform, pixels: torch.Tensor, source: NdarrayOrTensor) -> torch.Tensor:
+    """`with_meta`, with the source's size noted for the transform's inverse."""
+    result = with_meta(pixels, source)
+    if isinstance(result, MetaTensor):
+        transform.push_transform(result, orig_size=tuple(source.shape[1:]))
+    return result
+
+
 def resample(pixels: torch.Tensor, size: tuple[int, ...]) -> torch.Tensor:
     return interpolate(pixels[None], size=size, mode="bilinear")[0]
 

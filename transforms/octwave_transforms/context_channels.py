@@ -5,11 +5,10 @@ from typing import Any, Literal
 
 import torch
 from monai.config import KeysCollection, NdarrayOrTensor
-from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform
 from monai.utils import TraceKeys, convert_to_tensor, look_up_option
 
-from octwave_transforms._base import InvertibleTwin, double_size, float_pixels, with_meta
+from octwave_transforms._base import InvertibleTwin, double_size, float_pixels, traced, with_meta
 from octwave_transforms.dtcwt import Bands
 
 Mode = Literal["concatenate", "separate", "undecimated"]
@@ -37,14 +36,14 @@ class DTCWTContextChannels(InvertibleTransform):
         self.threshold = threshold
 
     def __call__(self, img: NdarrayOrTensor) -> torch.Tensor:
-        return self._traced(torch.cat([self._expand(bscan) for bscan in float_pixels(img)]), img)
+        return traced(self, torch.cat([self._expand(bscan) for bscan in float_pixels(img)]), img)
 
     def match_mask(self, mask: NdarrayOrTensor) -> torch.Tensor:
         """A label map laid out as the channels are."""
         labels = convert_to_tensor(mask, track_meta=False)
         if self.mode == "undecimated":
             labels = labels[:, ::2, ::2].repeat(1, 2, 2)
-        return self._traced(labels, mask)
+        return traced(self, labels, mask)
 
     def inverse(self, data: torch.Tensor) -> torch.Tensor:
         rows, columns = self.pop_transform(data)[TraceKeys.ORIG_SIZE]
@@ -61,12 +60,6 @@ class DTCWTContextChannels(InvertibleTransform):
             return eight.view(2, 2, 2, rows, columns).transpose(2, 3).reshape(2, 2 * rows, 2 * columns)
         chosen = eight if self.mode == "concatenate" else eight[SUBBANDS.index(self.band)][None]
         return double_size(chosen)[:, : bands.size[0], : bands.size[1]]
-
-    def _traced(self, pixels: torch.Tensor, source: NdarrayOrTensor) -> torch.Tensor:
-        result = with_meta(pixels, source)
-        if isinstance(result, MetaTensor):
-            self.push_transform(result, orig_size=tuple(source.shape[1:]))
-        return result
 
 
 class DTCWTContextChannelsd(InvertibleTwin):

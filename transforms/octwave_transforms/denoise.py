@@ -6,11 +6,10 @@ import numpy as np
 import pywt
 import torch
 from monai.config import KeysCollection, NdarrayOrTensor
-from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform
 from monai.utils import TraceKeys, look_up_option
 
-from octwave_transforms._base import InvertibleTwin, double_size, float_pixels, with_meta
+from octwave_transforms._base import InvertibleTwin, double_size, float_pixels, traced, with_meta
 
 Mode = Literal["sum", "reconstruct"]
 
@@ -40,10 +39,7 @@ class WaveletDenoise(InvertibleTransform):
             denoised = ll + lh + hl
         else:
             denoised = pywt.idwt2((ll, (lh, hl, None)), self.wavelet)[:, :rows, :columns]
-        result = with_meta(torch.from_numpy(denoised).to(pixels.device), img)
-        if isinstance(result, MetaTensor):
-            self.push_transform(result, orig_size=(rows, columns))
-        return result
+        return traced(self, torch.from_numpy(denoised).to(pixels.device), img)
 
     def inverse(self, data: torch.Tensor) -> torch.Tensor:
         rows, columns = self.pop_transform(data)[TraceKeys.ORIG_SIZE]

@@ -9,10 +9,11 @@ from octwave.io import Scan
 from octwave.measure.fluid import Fluid
 from octwave.measure.geometry import Footprint
 from octwave.measure.results import Segmentation
+from octwave.measure.uncertainty import UNSUSPECTED_PX
 
 MAX_UNUSABLE_SHARE = 0.1
 REVIEW_COUNT = 5
-REVIEW_MIN_SPREAD_PX = 35  # a B-scan without any doubt has 25
+REVIEW_MIN_SPREAD_PX = UNSUSPECTED_PX + 10
 
 
 def judge(scan: Scan, spread_px: np.ndarray, result: Segmentation) -> None:

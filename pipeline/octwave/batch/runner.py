@@ -124,8 +124,3 @@ class Batch(ABC, Generic[R]):
             )
         )
         print(*lines, f"Open {self.output_dir / 'index.html'}", sep="\n", file=sys.stderr)
-
-    @staticmethod
-    def exit_if_any_failed(results: Sequence[R]) -> None:
-        if any(result.status == "failed" for result in results):
-            raise SystemExit(1)

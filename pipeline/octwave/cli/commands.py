@@ -1,6 +1,6 @@
 """The commands and their options."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from octwave import api
-from octwave.errors import InputError
+from octwave.errors import InputError, exit_if_any_failed
 from octwave.version import __version__
 
 app = typer.Typer(
@@ -71,7 +71,7 @@ def segment(
     """Outline and measure fluid, with a report for each scan."""
     options = dict(locals())
     with _errors_as_one_line():
-        _exit_if_any_failed(api.segment(**options))
+        exit_if_any_failed(api.segment(**options))
 
 
 @app.command()
@@ -88,7 +88,7 @@ def classify(
     """Give class probabilities, with a Grad-CAM picture."""
     options = dict(locals())
     with _errors_as_one_line():
-        _exit_if_any_failed(api.classify(**options))
+        exit_if_any_failed(api.classify(**options))
 
 
 @app.command(context_settings=_TAKES_SETTINGS)
@@ -142,7 +142,7 @@ def inspect(
 def demo(output_dir: OutputDir = Path("runs/demo")) -> None:
     """Train on phantoms and follow a simulated eye, offline, in about a minute."""
     with _errors_as_one_line():
-        _exit_if_any_failed(api.demo(output_dir))
+        exit_if_any_failed(api.demo(output_dir))
 
 
 def _settings(words: list[str]) -> dict[str, Any]:
@@ -171,8 +171,3 @@ def _errors_as_one_line() -> Iterator[None]:
     except (InputError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1) from error
-
-
-def _exit_if_any_failed(results: Sequence[Any]) -> None:
-    if any(result.status == "failed" for result in results):
-        raise typer.Exit(1)

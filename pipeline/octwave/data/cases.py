@@ -11,7 +11,7 @@ from tqdm import tqdm
 from octwave.data.fingerprints import Fingerprint, fingerprint, near_pairs
 from octwave.data.records import Record
 from octwave.errors import InputError, raise_problems
-from octwave.io import Spacing, read_mask, read_scan
+from octwave.io import read_mask, read_scan
 from octwave.measure.geometry import Footprint
 
 
@@ -20,7 +20,6 @@ class Case(Record):
     """A record and what its files hold. `fluid` has, for each B-scan, the pixel count of each mask value."""
 
     shape: tuple[int, ...]
-    spacing: Spacing
     footprint: Footprint | None
     fingerprints: tuple[Fingerprint, ...]
     fluid: tuple[dict[int, int], ...]
@@ -74,7 +73,6 @@ def _open(record: Record, bscan_axis: int | None, colours: set[int]) -> tuple[Ca
     case = Case(
         **vars(record),
         shape=scan.pixels.shape,
-        spacing=scan.spacing,
         footprint=Footprint.of(scan),
         fingerprints=tuple(filter(None, map(fingerprint, scan.pixels))),
         fluid=tuple(_pixel_counts(labels) for labels in mask),

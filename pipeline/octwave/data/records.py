@@ -34,12 +34,10 @@ def read_records(path: Path, *, masks: bool) -> list[Record]:
     """Read a manifest, a folder with `images/` and `labels/`, or a folder with a subfolder per class."""
     if not path.exists():
         raise InputError(f"{path} does not exist; give --data a manifest (CSV or xlsx) or a folder")
-    if path.is_file():
-        if not is_table(path):
+    if manifest := manifest_of(path):
+        if not is_table(manifest):
             raise InputError(f"{path} is not a manifest; give --data a CSV or xlsx file, or a folder")
-        return _from_manifest(path, masks)
-    if (path / "manifest.csv").is_file():  # it knows the patients, which the folders do not
-        return _from_manifest(path / "manifest.csv", masks)
+        return _from_manifest(manifest, masks)
     records = _from_pairs(path) if masks else _from_class_folders(path)
     if not records:
         layout = "images/ and labels/" if masks else "one subfolder of scans for each class"
@@ -47,17 +45,21 @@ def read_records(path: Path, *, masks: bool) -> list[Record]:
     return records
 
 
+def manifest_of(path: Path) -> Path | None:
+    """The file itself, or a folder's `manifest.csv`, which knows the patients as its subfolders do not."""
+    manifest = path / "manifest.csv" if path.is_dir() else path
+    return manifest if manifest.is_file() else None
+
+
 def lists_masks(path: Path) -> bool:
     """Whether a data set's labels are masks, as opposed to class names."""
-    manifest = path / "manifest.csv" if path.is_dir() else path
-    if not manifest.is_file():
-        return (path / "labels").is_dir()
-    labels = [row.get("label", "") for row in read_rows(manifest).values()]
-    return any(_names_a_mask(manifest, label) for label in labels)
+    manifest = manifest_of(path)
+    return _names_masks(manifest, read_rows(manifest)) if manifest else (path / "labels").is_dir()
 
 
-def _names_a_mask(manifest: Path, label: str) -> bool:
-    return "." in label and is_scan_file(resolve(manifest, label))
+def _names_masks(manifest: Path, rows: dict[int, Row]) -> bool:
+    labels = (row.get("label", "") for row in rows.values())
+    return any("." in label and is_scan_file(resolve(manifest, label)) for label in labels)
 
 
 def _from_manifest(path: Path, masks: bool) -> list[Record]:
@@ -66,7 +68,7 @@ def _from_manifest(path: Path, masks: bool) -> list[Record]:
         raise InputError(
             f"{path} has no column named label; add one with each scan's {'mask' if masks else 'class'}"
         )
-    if lists_masks(path) != masks:
+    if _names_masks(path, rows) != masks:
         found, bundle = ("class names", "erm_cls") if masks else ("mask files", "fluid_seg")
         raise InputError(f"the label column of {path} holds {found}; use it with the {bundle} bundle")
     _refuse_misnamed_splits(path, list(rows.values()))

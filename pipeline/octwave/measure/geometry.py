@@ -25,8 +25,7 @@ class Footprint:
 
     axial: float
     x: np.ndarray
-    y: np.ndarray | None
-    lines: np.ndarray | None = None
+    lines: np.ndarray | None
 
     @classmethod
     def of(cls, scan: Scan, fovea: tuple[float, float] | None = None) -> "Footprint | None":
@@ -43,7 +42,11 @@ class Footprint:
         if (offsets := scan.offsets_mm) is None:
             return cls(scan.spacing.axial, x, None)
         centre = np.interp(fovea[1] - 1, range(bscans), offsets) if fovea else (offsets[0] + offsets[-1]) / 2
-        return cls(scan.spacing.axial, x, slab_edges(offsets) - centre, offsets - centre)
+        return cls(scan.spacing.axial, x, offsets - centre)
+
+    @property
+    def y(self) -> np.ndarray | None:
+        return None if self.lines is None else slab_edges(self.lines)
 
     @property
     def pixel_mm2(self) -> float:

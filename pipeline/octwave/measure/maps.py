@@ -34,9 +34,5 @@ class Maps:
         with np.load(path) as file:
             factors = [None if np.isnan(factor) else float(factor) for factor in file["factors"]]
             each = map(Thickness, file["pixels"], file["spread"], factors)
-            footprint = (
-                Footprint(float(file["axial"]), file["x"], file.get("y"), file.get("lines"))
-                if "x" in file
-                else None
-            )
+            footprint = Footprint(float(file["axial"]), file["x"], file.get("lines")) if "x" in file else None
             return cls(dict(zip(file["classes"].tolist(), each, strict=True)), footprint)

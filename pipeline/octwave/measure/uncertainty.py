@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 COVERAGE = 0.9
+UNSUSPECTED_PX = 25
 
 
 class Factors(BaseModel):
@@ -23,11 +24,15 @@ class Factors(BaseModel):
 def spread_per_ascan(probability: np.ndarray, found: np.ndarray) -> np.ndarray:
     """How many pixels of each A-scan may be wrong. It adds up over any region, as the amount does.
 
-    It is the pixels that the network doubts, a tenth of those found, and 25 for each B-scan, which
-    allow for a lesion that the network did not suspect.
+    It is the pixels that the network doubts, a tenth of those found, and `UNSUSPECTED_PX` for each
+    B-scan, which allow for a lesion that the network did not suspect.
     """
     doubt = np.minimum(probability, 1 - probability)
-    return np.where(doubt > 0.02, doubt, 0).sum(axis=0) + 0.1 * found.sum(axis=0) + 25 / found.shape[1]
+    return (
+        np.where(doubt > 0.02, doubt, 0).sum(axis=0)
+        + 0.1 * found.sum(axis=0)
+        + UNSUSPECTED_PX / found.shape[1]
+    )
 
 
 def count_spread(count: Any) -> Any:
