@@ -1,3 +1,3 @@
-from octwave.cli import app
+from octwave.cli import main
 
-app(prog_name="octwave")
+main()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from octwave.errors import InputError
+from octwave.process import import_monai
 
 if TYPE_CHECKING:
     from octwave.evaluation.results import Evaluation
@@ -48,6 +49,7 @@ def evaluate(
     Args:
         settings: Any keys of `evaluate.json`, such as `split="val"`. Masks take `split` and `classes`.
     """
+    import_monai()
     if model and not masks:
         from octwave.bundle.trained import TrainedModel
 
@@ -117,6 +119,7 @@ def _infer(
 
 
 def _run(task: str, stage: str, *overlays: Path, **settings: Any) -> Any:
+    import_monai()
     from octwave.bundle.templates import run_bundle
 
     return run_bundle(task, stage, *overlays, **settings)

@@ -83,15 +83,16 @@ def test_bad_files_and_equal_names_cost_nothing_else(segment, tmp_path, capsys):
 
 
 def test_an_error_in_the_network_does_not_spoil_the_next_scan(segment, tmp_path, monkeypatch):
-    forward, outcomes = MidGreyIsFluid.forward, iter([None, MemoryError(), None])
+    forward = MidGreyIsFluid.forward
 
-    def sometimes_fail(self, images):
-        if error := next(outcomes):
-            raise error
+    def fail_on_narrow_scans(self, images):
+        if images.shape[-1] < 128:
+            raise MemoryError
         return forward(self, images)
 
-    monkeypatch.setattr(MidGreyIsFluid, "forward", sometimes_fail)
-    segment(*(save(tmp_path / f"{name}.png", square_lesion()) for name in "abc"))
+    monkeypatch.setattr(MidGreyIsFluid, "forward", fail_on_narrow_scans)
+    widths = {"a": 128, "b": 100, "c": 128}
+    segment(*(save(tmp_path / f"{name}.png", square_lesion(shape=(96, n))) for name, n in widths.items()))
     assert list(summary(tmp_path / "out").irf_px) == ["64", "", "64"]
 
 

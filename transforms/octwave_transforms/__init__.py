@@ -13,6 +13,7 @@ from octwave_transforms.noise import (
     RandOCTGaussianNoise,
     RandOCTGaussianNoised,
 )
+from octwave_transforms.resample import ResampleToPixel, ResampleToPixeld
 
 __all__ = [
     "CleanBorders",
@@ -32,6 +33,8 @@ __all__ = [
     "RandOCTGaussianNoise",
     "RandOCTGaussianNoised",
     "RandRetinaViewd",
+    "ResampleToPixel",
+    "ResampleToPixeld",
     "RetinaCrop",
     "RetinaCropd",
     "WaveletDenoise",

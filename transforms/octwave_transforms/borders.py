@@ -36,17 +36,19 @@ def _clean(bscan: np.ndarray) -> np.ndarray:
     if min(bscan.shape) < 4 * FRAME_PX:
         return bscan
     white = _white_wedges(bscan)
-    if white.mean() > 0.9:
+    if np.count_nonzero(white) > 0.9 * white.size:
         return bscan
-    cleaned = np.where(white, np.float32(0), bscan)
+    cleaned = bscan.copy()
+    cleaned[white] = 0
     levels = grey_levels(block_means(torch.from_numpy(cleaned)))
     cleaned[white] = levels.background
     _cover_frame_lines(cleaned, levels)
     _cover_frame_lines(cleaned.T, levels)
     blocks = block_means(torch.from_numpy(cleaned))
     marks = _black_margins(blocks, levels) | _corner_icons(cleaned, blocks, levels)
-    rows, columns = bscan.shape
-    cleaned[marks.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:rows, :columns]] = levels.background
+    if marks.any():
+        rows, columns = bscan.shape
+        cleaned[marks.repeat(BLOCK, axis=1).repeat(BLOCK, axis=0)[:rows, :columns]] = levels.background
     return cleaned
 
 
@@ -57,7 +59,7 @@ def _edges(image: np.ndarray) -> list[np.ndarray]:
 def _white_wedges(bscan: np.ndarray) -> np.ndarray:
     """White regions in a corner, or along the top or bottom. Saturated tissue meets only the sides."""
     white = bscan >= 0.94 * bscan.max()
-    if not any(edge.any() for edge in _edges(white)):
+    if not (white[0].any() or white[-1].any()):
         return np.zeros_like(white)
     regions, count = ndimage.label(white)
     is_wedge = np.zeros(count + 1, bool)
@@ -66,7 +68,16 @@ def _white_wedges(bscan: np.ndarray) -> np.ndarray:
         is_wedge[edge[[0, -1]]] = True
     is_wedge[0] = False
     # JPEG blurs a wedge's outline.
-    return ndimage.maximum_filter(is_wedge[regions], 5) if is_wedge.any() else np.zeros_like(white)
+    return _widened(_widened(is_wedge.take(regions)).T).T
+
+
+def _widened(marked: np.ndarray) -> np.ndarray:
+    """Two more rows on each side of what is marked. SciPy's dilation takes ten times as long."""
+    wide = marked.copy(order="K")
+    for step in (1, 2):
+        wide[step:] |= marked[:-step]
+        wide[:-step] |= marked[step:]
+    return wide
 
 
 def _black_margins(blocks: np.ndarray, levels: Levels) -> np.ndarray:

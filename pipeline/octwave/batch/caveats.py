@@ -1,10 +1,9 @@
 """What a reader of a segmentation must be told: flags, B-scans to look at, and what is unknown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from octwave.inference.quality import complaint
 from octwave.io import Scan
 from octwave.measure.fluid import Fluid
 from octwave.measure.geometry import Footprint
@@ -16,20 +15,19 @@ REVIEW_COUNT = 5
 REVIEW_MIN_SPREAD_PX = UNSUSPECTED_PX + 10
 
 
-def judge(scan: Scan, spread_px: np.ndarray, result: Segmentation) -> None:
+def judge(complaints: Sequence[str | None], spread: np.ndarray, result: Segmentation) -> None:
     """Flag an unusable scan, and list the B-scans to look at: the unusable ones, then the most doubtful."""
-    unusable = {index: reason for index, reason in enumerate(map(complaint, scan.pixels)) if reason}
+    unusable = {index: reason for index, reason in enumerate(complaints) if reason}
+    spread_px, count = spread.sum(axis=1), len(complaints)
     doubtful = [
         int(index)
         for index in np.argsort(-spread_px)
         if spread_px[index] > REVIEW_MIN_SPREAD_PX * len(result.fluids)
     ]
     result.review = [index + 1 for index in dict.fromkeys([*unusable, *doubtful])][:REVIEW_COUNT]
-    if len(unusable) > MAX_UNUSABLE_SHARE * len(scan.pixels):
+    if len(unusable) > MAX_UNUSABLE_SHARE * count:
         reason = next(iter(unusable.values()))
-        part = (
-            f"{len(unusable)} of {len(scan.pixels)} B-scans are" if len(scan.pixels) > 1 else "the B-scan is"
-        )
+        part = f"{len(unusable)} of {count} B-scans are" if count > 1 else "the B-scan is"
         result.status, result.error = "flagged", f"{part} not usable: {reason}"
         # Finding nothing in such a picture does not show that there is no fluid.
         for name, fluid in result.fluids.items():

@@ -22,6 +22,8 @@ from octwave.report.pages import write_classification
 class ClassifyBatch(Batch[Classification]):
     """`pool` is the number of central B-scans whose probabilities are averaged. The paper uses one."""
 
+    MAX_LANES = 1  # Grad-CAM hooks into the network, so nothing else may run it meanwhile
+
     attention: Attention = field(repr=False)
     pool: int = 1
 
@@ -32,9 +34,10 @@ class ClassifyBatch(Batch[Classification]):
         classes, centre = self.trained.card.classes, len(scan.pixels) // 2
         first = max(centre - self.pool // 2, 0)
         bscans = scan.pixels[first : first + self.pool]
-        each: list[np.ndarray] = []
-        self.predictor.each(bscans, lambda _, outputs: each.append(np.asarray(outputs["pred"].cpu())))
-        chances = np.mean(each, axis=0)
+        each = self.lanes.map(
+            lambda bscan: np.asarray(self.pipeline(bscan, scan.spacing)["pred"].cpu()), bscans
+        )
+        chances = np.mean(list(each), axis=0)
         winner = int(chances.argmax())
         result.label, result.probabilities = (
             classes[winner],
@@ -44,7 +47,8 @@ class ClassifyBatch(Batch[Classification]):
         if reason := next(filter(None, map(complaint, bscans)), None):
             result.status, result.error = "flagged", f"the B-scan is not usable: {reason}"
 
-        picture = heat_overlay(scan.pixels[centre], self.attention(scan.pixels[centre], winner))
+        heat = self.lanes.submit(self.attention, scan.pixels[centre], winner).result()
+        picture = heat_overlay(scan.pixels[centre], heat)
         result.gradcam, result.report = Path("gradcam", f"{name}.png"), Path("reports", f"{name}.html")
         with replacing(self.output_dir / result.gradcam) as draft:
             Image.fromarray(picture).save(draft, compress_level=1)

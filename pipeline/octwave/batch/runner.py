@@ -2,22 +2,27 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 import pandas as pd
+import torch
 from tqdm import tqdm
 
 from octwave.batch.inputs import Source, list_sources
+from octwave.batch.lanes import lanes
 from octwave.batch.store import R, Store, content_key
 from octwave.bundle import running
 from octwave.bundle.trained import DEMONSTRATION, TrainedModel
 from octwave.errors import InputError
 from octwave.files import protect_inputs, write_table
-from octwave.inference.predictor import Predictor
+from octwave.inference.pipeline import Pipeline
 from octwave.io import Eye, NotABScanError, Scan, read_scans
+from octwave.process import keep_freed_memory
 from octwave.report.pages import write_index
 from octwave.version import __version__
 
@@ -26,8 +31,11 @@ from octwave.version import __version__
 class Batch(ABC, Generic[R]):
     """Subclasses say what to do with one scan. Each of their fields is an option that a rerun compares."""
 
+    MAX_LANES: ClassVar[int] = 4  # more would wait for Python's global lock
+
     trained: TrainedModel = field(repr=False)
-    predictor: Predictor = field(repr=False)
+    pipeline: Pipeline = field(repr=False)
+    lanes: ThreadPoolExecutor = field(init=False, repr=False)
     output_dir: Path = field(repr=False)
     volume: bool = field(default=False, repr=False)
     bscan_axis: int | None = None
@@ -39,25 +47,20 @@ class Batch(ABC, Generic[R]):
 
     @abstractmethod
     def process(self, scan: Scan, source: Source, name: str, result: R) -> None:
-        """Fill in `result`, and write the scan's files."""
+        """Fill in `result`, and write the scan's files. Several scans run at once, and share `lanes`."""
 
     def summarise(self, results: list[R]) -> dict[str, Any]:
         """Write what concerns the whole batch, and return what the index page shows of it."""
         return {}
 
     def run(self, paths: Sequence[Path]) -> list[R]:
+        keep_freed_memory()
         with running.one_line_errors():
             protect_inputs(paths, (self.output_dir / name for name in ("summary.csv", "measurements.csv")))
             store = Store(self.output_dir, type(self.blank(scan=Path())))
             sources = list_sources(paths, volume=self.volume, is_output=store.holds)
             self.output_dir.mkdir(parents=True, exist_ok=True)
-            results: list[R] = []
-            skipped = []
-            for source in tqdm(sources, desc="Scans", unit="file", delay=1, disable=None):
-                try:
-                    results += self._results(source, store)
-                except NotABScanError as error:
-                    skipped.append(str(error))
+            results, skipped = self._results(sources, store)
             if not results:
                 raise InputError(f"none of the files is a B-scan: {skipped[0]}")
             write_table(
@@ -67,19 +70,31 @@ class Batch(ABC, Generic[R]):
         self._tell(results, skipped)
         return results
 
-    def _results(self, source: Source, store: Store[R]) -> Iterator[R]:
-        try:
-            scans = read_scans(source.path, bscan_axis=self.bscan_axis)
-        except NotABScanError:
-            raise
-        except InputError as error:
-            listed = {"patient": source.patient, "eye": source.eye, "date": source.date}
-            yield self.blank(scan=source.path, status="failed", error=str(error), **listed)
-            return
-        for scan in scans:
-            yield self._result(scan, source, store, scan.series if len(scans) > 1 else None)
+    def _results(self, sources: Sequence[Source], store: Store[R]) -> tuple[list[R], list[str]]:
+        """Read the next file while earlier scans are in the network, or are being written."""
+        count = min(torch.get_num_threads(), self.MAX_LANES)
+        jobs: deque[Future[R]] = deque()
+        results, skipped = [], []
+        with ThreadPoolExecutor(count + 1) as finishers, lanes(count) as self.lanes:
+            for source in tqdm(sources, desc="Scans", unit="file", delay=1, disable=None):
+                try:
+                    scans = read_scans(source.path, bscan_axis=self.bscan_axis)
+                except NotABScanError as error:
+                    skipped.append(str(error))
+                    continue
+                except InputError as error:
+                    listed = {"patient": source.patient, "eye": source.eye, "date": source.date}
+                    jobs.append(finishers.submit(self._failed, error, scan=source.path, **listed))
+                    continue
+                for scan in scans:
+                    name = store.name(source.path, scan.series if len(scans) > 1 else None)
+                    jobs.append(finishers.submit(self._result, scan, source, store, name))
+                    # A volume keeps all lanes busy by itself, and several would fill the memory.
+                    while len(jobs) > (count if len(scan.pixels) == 1 else 1):
+                        results.append(jobs.popleft().result())
+            return results + [job.result() for job in jobs], skipped
 
-    def _result(self, scan: Scan, source: Source, store: Store[R], series: int | None) -> R:
+    def _result(self, scan: Scan, source: Source, store: Store[R], name: str) -> R:
         notes = [DEMONSTRATION] if self.trained.card.demonstration else []
         given_eye = source.eye or self.eye
         if scan.eye and given_eye not in (None, scan.eye):
@@ -98,9 +113,9 @@ class Batch(ABC, Generic[R]):
             "date": scan.acquired,
         }
         try:
-            name = store.name(source.path, series)
-            inferer = vars(self.predictor.evaluator.inferer)  # type: ignore[attr-defined]
-            key = content_key(scan, source, self, inferer, self.trained.identity, __version__)
+            key = content_key(
+                scan, source, self, vars(self.pipeline.inferer), self.trained.identity, __version__
+            )
             if earlier := store.finished(name, key):
                 return earlier
             store.begin(name, source.path)
@@ -108,10 +123,13 @@ class Batch(ABC, Generic[R]):
             self.process(scan, source, name, result)
             store.save(name, key, result)
         except Exception as error:  # whatever one scan does, the others go on
-            cause = error.__cause__ or error
-            reason = str(error) if isinstance(error, InputError) else f"{type(cause).__name__}: {cause}"
-            return self.blank(**known, status="failed", error=" ".join(reason.split()))
+            return self._failed(error, **known)
         return result
+
+    def _failed(self, error: Exception, **known: Any) -> R:
+        cause = error.__cause__ or error
+        reason = str(error) if isinstance(error, InputError) else f"{type(cause).__name__}: {cause}"
+        return self.blank(**known, status="failed", error=" ".join(reason.split()))
 
     def _tell(self, results: list[R], skipped: list[str]) -> None:
         statuses = [result.status for result in results]

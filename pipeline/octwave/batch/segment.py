@@ -13,7 +13,7 @@ from octwave.batch.inputs import Source
 from octwave.batch.runner import Batch
 from octwave.errors import InputError
 from octwave.files import write_table
-from octwave.inference.precision import limit_kernel_caches
+from octwave.inference.outlines import Outlines
 from octwave.io import Scan, Spacing, write_dicom_seg, write_dicom_sr, write_mask, write_probabilities
 from octwave.io.scan import Side
 from octwave.measure.change import trends
@@ -22,8 +22,9 @@ from octwave.measure.fluid import Fluid, Thickness, count_lesions, measure_fluid
 from octwave.measure.geometry import Footprint
 from octwave.measure.maps import Maps
 from octwave.measure.results import Segmentation
-from octwave.measure.uncertainty import Factors, spread_per_ascan
-from octwave.report.pages import write_segmentation, write_trend
+from octwave.measure.uncertainty import Factors
+from octwave.process import limit_kernel_caches
+from octwave.report.pages import viewer_frame, write_segmentation, write_trend
 
 
 @dataclass(kw_only=True)
@@ -46,21 +47,23 @@ class SegmentBatch(Batch[Segmentation]):
         result.pattern, result.first_bscan = scan.pattern, scan.first_bscan
         result.fovea = source.fovea or self.fovea
         footprint = Footprint.of(scan, result.fovea)
-        mask, spreads, probabilities = self._predict(scan)
-        maps = self._measure(scan, mask, spreads, footprint, result)
+        outlines = self._outline(scan)
+        mask, folder = outlines.mask, self.output_dir
+        written = self.lanes.submit(write_mask, mask, scan, folder / "masks" / name)
+        maps = self._measure(scan, outlines, footprint, result)
         result.notes += limits(scan, footprint)
-        judge(scan, spreads.sum(axis=(0, 2)), result)
+        judge(outlines.complaints, np.sum([each.spread for each in maps.thickness.values()], axis=0), result)
 
-        folder = self.output_dir
-        result.mask = write_mask(mask, scan, folder / "masks" / name).relative_to(folder)
-        if probabilities is not None:
-            written = write_probabilities(probabilities, scan, folder / "probabilities" / name)
-            result.probabilities = written.relative_to(folder)
+        result.mask = written.result().relative_to(folder)
+        if outlines.probabilities is not None:
+            path = write_probabilities(outlines.probabilities, scan, folder / "probabilities" / name)
+            result.probabilities = path.relative_to(folder)
         if self.dicom:
             self._write_dicom(scan, mask, name, result)
         result.maps, result.report = Path("results", f"{name}.npz"), Path("reports", f"{name}.html")
         maps.save(folder / result.maps)
-        write_segmentation(folder / result.report, self.trained, result, scan, mask, maps)
+        frames = list(self.lanes.map(viewer_frame, scan.pixels, mask))
+        write_segmentation(folder / result.report, self.trained, result, scan, frames, maps)
 
     def summarise(self, results: list[Segmentation]) -> dict[str, Any]:
         folder = self.output_dir
@@ -95,33 +98,15 @@ class SegmentBatch(Batch[Segmentation]):
             scan, spacing=Spacing(*self.spacing, *own[len(self.spacing) :]), positions_mm=positions
         )
 
-    def _predict(self, scan: Scan) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The mask, each class's spread in each A-scan, and on request its probabilities from 0 to 255."""
-        bscans, _, columns = shape = scan.pixels.shape
-        classes = len(self.trained.card.classes)
-        mask, spreads = np.zeros(shape, np.uint8), np.zeros((classes, bscans, columns), np.float32)
-        probabilities = np.zeros((classes, *shape), np.uint8) if self.probabilities else None
-
-        def take(index: int, outputs: dict[str, Any]) -> None:
-            mask[index], chances = outputs["mask"], np.asarray(outputs["pred"].cpu())[1:]
-            spreads[:, index] = [
-                spread_per_ascan(chance, mask[index] == n) for n, chance in enumerate(chances, 1)
-            ]
-            if probabilities is not None:
-                probabilities[:, index] = np.rint(255 * chances)
-            bar.update()
-
-        with tqdm(total=bscans, desc="B-scans", unit="B-scan", delay=1, leave=False, disable=None) as bar:
-            self.predictor.each(scan.pixels, take)
-        return mask, spreads, probabilities
+    def _outline(self, scan: Scan) -> Outlines:
+        outlines = Outlines(scan, len(self.trained.card.classes), keep_probabilities=self.probabilities)
+        count = len(scan.pixels)
+        done = self.lanes.map(lambda index: outlines.fill(index, self.pipeline), range(count))
+        list(tqdm(done, total=count, desc="B-scans", unit="B-scan", delay=1, leave=False, disable=None))
+        return outlines
 
     def _measure(
-        self,
-        scan: Scan,
-        mask: np.ndarray,
-        spreads: np.ndarray,
-        footprint: Footprint | None,
-        result: Segmentation,
+        self, scan: Scan, outlines: Outlines, footprint: Footprint | None, result: Segmentation
     ) -> Maps:
         card = self.trained.card
         grid = regions(footprint, scan.eye, scan.first_bscan) if footprint and footprint.y is not None else {}
@@ -129,11 +114,10 @@ class SegmentBatch(Batch[Segmentation]):
         maps = Maps({}, footprint)
         for name in card.taught:
             index, factors = card.classes.index(name), card.ranges.get(name, Factors())
-            found = mask == index + 1
             maps.thickness[name] = Thickness(
-                found.sum(axis=1, dtype=np.int32), spreads[index], factors.amount
+                outlines.thickness[index], outlines.spread[index], factors.amount
             )
-            lesions = count_lesions(found, joined=scan.pattern == "raster")
+            lesions = count_lesions(outlines.mask == index + 1, joined=scan.pattern == "raster")
             result.fluids[name] = measure_fluid(maps.thickness[name], lesions, factors, footprint, grid)
         return maps
 

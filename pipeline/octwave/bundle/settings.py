@@ -27,8 +27,7 @@ from octwave.inference.precision import Precision
 from octwave.io.geometry import parse_eye, real_spacing
 from octwave.io.scan import Eye, Side, Spacing
 from octwave.networks.resnet import Unit
-from octwave.scoring.scorer import score_name
-from octwave.scoring.segmentation import ALL_FLUID
+from octwave.scoring.names import ALL_FLUID, score_name
 
 
 def _path(value: Any) -> Path:
@@ -100,6 +99,7 @@ def _class_names(names: tuple[str, ...]) -> tuple[str, ...]:
 S = TypeVar("S", bound=BaseModel)
 LocalPath = Annotated[Path, BeforeValidator(_path)]
 Size = Annotated[tuple[Annotated[int, Field(ge=32)], Annotated[int, Field(ge=32)]], BeforeValidator(_square)]
+PixelMm = Annotated[float, Field(ge=0.0005, le=0.1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 SplitChoice = Literal["auto", "train", "val", "test", "all"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
@@ -173,6 +173,7 @@ class SegmenterSettings(TrainSettings):
     levels: Annotated[int, Field(ge=1, le=4)]
     threshold: NonNegativeFloat | None
     noise_std: NonNegativeFloat
+    pixel_size: Annotated[tuple[PixelMm, PixelMm], BeforeValidator(_listed)] | None
     image_size: Size | None
     patch_size: Size | None
     bscans_per_epoch: PositiveInt | None

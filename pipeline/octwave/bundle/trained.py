@@ -1,22 +1,20 @@
 """A trained model: a self-contained MONAI bundle."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from monai.bundle import ConfigParser
-from monai.inferers import Inferer
 from pydantic import BaseModel
 from torch import nn
 
 from octwave.data.fingerprints import Fingerprint
 from octwave.errors import InputError
 from octwave.files import read_json
-from octwave.inference.precision import place
+from octwave.inference.pipeline import Pipeline
+from octwave.inference.precision import fold_batch_norms, place
 from octwave.measure.uncertainty import Factors
 
 FORMAT_VERSION = 1
@@ -59,16 +57,6 @@ class ModelCard(BaseModel):
     scores: dict[str, list[Score]] = {}
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    """The components that a model was trained with."""
-
-    preprocessing: Callable[..., Any]
-    network: nn.Module
-    inferer: Inferer
-    postprocessing: Callable[..., Any]
-
-
 class TrainedModel:
     """The bundle in `path`, which may also be the training's output folder. `task` is the kind expected."""
 
@@ -109,9 +97,7 @@ class TrainedModel:
             noise_std = self.card.settings.get("noise_std", 0)
         parser = ConfigParser(read_json(self.path / "configs/inference.json"))
         parser.update({"model": self.path, "device": device, "precision": precision, "noise_std": noise_std})
-        return Pipeline(
-            *map(parser.get_parsed_content, ("preprocessing", "network", "inferer", "postprocessing"))
-        )
+        return parser.get_parsed_content("batch::pipeline")
 
 
 def load_weights(network: nn.Module, model: Path, device: str) -> nn.Module:
@@ -121,4 +107,4 @@ def load_weights(network: nn.Module, model: Path, device: str) -> nn.Module:
         raise InputError(
             f"{model / WEIGHTS} is damaged or from another network; copy the model again"
         ) from error
-    return place(network, device).eval()
+    return place(fold_batch_norms(network), device)

@@ -1,5 +1,18 @@
 """The `octwave` command: thin wrappers over the Python API."""
 
-from octwave.cli.commands import app
+import atexit
+import gc
+import sys
 
-__all__ = ["app"]
+from octwave.cli.commands import app
+from octwave.process import UNUSED_BY_INFERENCE, import_monai
+
+__all__ = ["app", "main"]
+
+
+def main() -> None:
+    """Run a command in a process of its own, which allows short cuts that a library must not take."""
+    atexit.register(gc.freeze)  # a last collection of all modules' objects takes a second
+    if sys.argv[1:2] in (["segment"], ["classify"]) and sys.argv[2:] and "--help" not in sys.argv:
+        import_monai(without=UNUSED_BY_INFERENCE)
+    app(prog_name="octwave")

@@ -11,7 +11,7 @@ from monai.transforms import Compose, Transform
 from torch.utils.data import RandomSampler, Sampler, WeightedRandomSampler
 
 from octwave.data.cohort import Cohort
-from octwave.io import Scan, read_mask, read_scan
+from octwave.io import Scan, Spacing, read_mask, read_scan
 
 Item = dict[str, Any]
 WET_SHARE = 0.65
@@ -26,24 +26,29 @@ class LoadBScand(Transform):
 
     def __init__(self) -> None:
         # A volume's B-scans are asked for in turn, so the last file is worth keeping.
-        self._scan: Scan | None = None
-        self._masks: dict[Path, np.ndarray] = {}
-        self._path: Path | None = None
+        self._last: tuple[Path, Scan, dict[Path, np.ndarray]] | None = None
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         if not isinstance(data["image"], str | Path):
             return {**data, "image": _channel_first(data["image"], np.float32)}
-        if self._scan is None or self._path != Path(data["image"]):
-            self._scan = read_scan(Path(data["image"]), bscan_axis=data.get("bscan_axis"))
-            self._path, self._masks = Path(data["image"]), {}
-        index = data.get("bscan", len(self._scan.pixels) // 2)
-        loaded = {**data, "image": _channel_first(self._scan.pixels[index], np.float32)}
+        file, last = Path(data["image"]), self._last  # another thread may replace it
+        if last is None or last[0] != file:
+            last = self._last = file, read_scan(file, bscan_axis=data.get("bscan_axis")), {}
+        _, scan, masks = last
+        index = data.get("bscan", len(scan.pixels) // 2)
+        image = _channel_first(scan.pixels[index], np.float32)
+        loaded = {**data, "image": image, "pixel_mm": pixel_size(scan.spacing)}
         for key in ("label", "truth"):
             if isinstance(path := data.get(key), Path):
-                if path not in self._masks:
-                    self._masks[path] = read_mask(path, self._scan)
-                loaded[key] = _channel_first(self._masks[path][index], np.uint8)
+                if path not in masks:
+                    masks[path] = read_mask(path, scan)
+                loaded[key] = _channel_first(masks[path][index], np.uint8)
         return loaded
+
+
+def pixel_size(spacing: Spacing) -> tuple[float, float]:
+    """An item's `pixel_mm`. A batch cannot hold `None`, so 0 stands for unknown."""
+    return spacing.axial or 0.0, spacing.lateral or 0.0
 
 
 def _channel_first(bscan: np.ndarray, dtype: type) -> MetaTensor:

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
-from sklearn.model_selection import StratifiedGroupKFold
 
 from octwave.data.cases import Case
 from octwave.data.records import Record, Split
@@ -92,6 +91,8 @@ def _can_spare_test(cases: Sequence[Case], groups: np.ndarray) -> bool:
 def _held_out(
     cases: Sequence[Case], groups: np.ndarray, seed: int, folds: int | None, fold: int
 ) -> list[int]:
+    from sklearn.model_selection import StratifiedGroupKFold  # slow to import, and `segment` never splits
+
     patients, needed = len(set(groups)), folds or 2
     if patients < needed:
         raise InputError(

@@ -16,7 +16,7 @@ from octwave.report.figures import confusion_matrix, examples
 from octwave.report.overlays import data_url
 from octwave.report.pages import UNITS, write_page
 from octwave.scoring.classification import ClassificationScorer
-from octwave.scoring.scorer import score_name
+from octwave.scoring.names import score_name
 from octwave.scoring.segmentation import SegmentationScorer
 
 OUTPUTS = ("report.html", "scores.csv", "scores.json", "cases.csv", "examples.png", "confusion.png")

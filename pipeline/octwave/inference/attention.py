@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
 from monai.transforms import Compose
 from monai.visualize import GradCAM
 from scipy import ndimage
 from torch import nn
+
+from octwave.inference.postprocess import OnScanGridd
 
 PROBE_PX = 352
 
@@ -50,5 +51,7 @@ class Attention:
         with torch.enable_grad():
             heat = self.cam(image.as_tensor()[None].to(self.device), class_idx=class_index)
         placed = ndimage.shift(heat[0].detach().cpu().numpy(), (0, *self.offset), order=1)
-        traced = MetaTensor(placed / max(placed.max(), 1e-12)).copy_meta_from(image)
-        return np.asarray(self.preprocessing.inverse({"image": traced})["image"][0]).clip(0, 1)
+        restored = OnScanGridd(self.preprocessing)(
+            {"image": image, "pred": placed / max(placed.max(), 1e-12)}
+        )
+        return np.asarray(restored["pred"][0]).clip(0, 1)

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Transform
+from monai.data import MetaTensor
+from monai.transforms import Compose, Transform
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
+
+from octwave.measure.fluid import bounding_box
 
 TOUCHING = np.ones((3, 3), bool)
 
@@ -24,10 +28,25 @@ class Probabilitiesd(Transform):
         self.untaught = list(untaught)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        logits = data["pred"] / self.temperature
+        # Softmax is several times faster across planes than within channels-last pixels.
+        logits = data["pred"].contiguous() / self.temperature
         if self.untaught:
             logits[self.untaught] = -torch.inf
         return {**data, "pred": logits.softmax(dim=0)}
+
+
+class OnScanGridd(Transform):
+    """Take the maps under `pred` back through the geometry of `preprocessing`, as it was applied to `image`.
+
+    MONAI's `Invertd` changes the transforms while it runs, so threads cannot share it.
+    """
+
+    def __init__(self, preprocessing: Compose) -> None:
+        self.preprocessing = preprocessing
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        traced = MetaTensor(data["pred"]).copy_meta_from(data["image"])
+        return {**data, "pred": self.preprocessing.inverse({"image": traced})["image"].as_tensor()}
 
 
 class FluidMaskd(Transform):
@@ -46,23 +65,22 @@ class FluidMaskd(Transform):
         fluids = np.asarray(data["pred"].cpu())[1:]
         wet = fluids.sum(axis=0) > 0.5
         mask = np.zeros(wet.shape, np.uint8)
-        for box in ndimage.find_objects(wet.view(np.uint8)):
-            mask[box] = self._without_specks(wet[box] * (fluids[:, *box].argmax(axis=0) + 1))
+        if box := bounding_box(wet):
+            mask[wet] = fluids[:, wet].argmax(axis=0) + 1
+            mask[box] = self._without_specks(mask[box])
         return {**data, "mask": mask}
 
     def _without_specks(self, labels: np.ndarray) -> np.ndarray:
         kept = np.zeros_like(labels)
         for value in np.unique(labels[labels > 0]):
-            lesions, _ = ndimage.label(labels == value, TOUCHING)
-            is_large = np.bincount(lesions.ravel()) >= self.min_pixels
-            kept[is_large[lesions] & (lesions > 0)] = value
+            found = labels == value
+            lesions = ndimage.label(found, TOUCHING)[0][found]
+            kept[found] = value * (np.bincount(lesions)[lesions] >= self.min_pixels)
         # Growing outwards from the lesions that stay never leaves a new speck.
-        specks = (labels > 0) & (kept == 0)
-        while specks.any():
-            neighbours = ndimage.maximum_filter(kept, 3)
-            joined = specks & (neighbours > 0)
-            if not joined.any():
-                break
-            kept[joined] = neighbours[joined]
-            specks &= ~joined
-        return kept
+        rows, columns = np.nonzero((labels > 0) & (kept == 0))
+        padded = np.pad(kept, 1)
+        windows = sliding_window_view(padded, (3, 3))
+        while (neighbours := windows[rows, columns].max(axis=(1, 2))).any():
+            padded[rows + 1, columns + 1] = neighbours
+            rows, columns = rows[neighbours == 0], columns[neighbours == 0]
+        return padded[1:-1, 1:-1]

@@ -1,14 +1,14 @@
 """The device and number format that this machine runs fastest."""
 
-import os
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Literal
 
 import torch
-from monai.data import MetaTensor
 from monai.inferers import Inferer
 from monai.utils import convert_to_tensor
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 Precision = Literal["auto", "bf16", "fp32"]
 
@@ -20,17 +20,17 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def limit_kernel_caches() -> None:
-    """oneDNN compiles kernels for each new image size, and by default keeps some 500 MB of them.
-
-    This has an effect only before a process's first convolution.
-    """
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "128")
-
-
 def place(network: nn.Module, device: str) -> nn.Module:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def fold_batch_norms(network: nn.Module) -> nn.Module:
+    """Merge each batch norm of a sequence into the convolution before it. Only for inference."""
+    for layers in [module for module in network.eval().modules() if isinstance(module, nn.Sequential)]:
+        for index, (first, second) in enumerate(pairwise(list(layers))):
+            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+                layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
+    return network
 
 
 class AutocastInferer(Inferer):
@@ -46,5 +46,4 @@ class AutocastInferer(Inferer):
         # A MetaTensor would copy its metadata at every layer.
         images = convert_to_tensor(inputs, track_meta=False).contiguous(memory_format=torch.channels_last)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16):
-            outputs = network(images, *args, **kwargs).float()
-        return outputs if outputs.requires_grad else MetaTensor(outputs)  # `Invertd` needs one
+            return network(images, *args, **kwargs).float()

@@ -59,19 +59,32 @@ class Thickness:
         )
 
 
+def bounding_box(found: np.ndarray) -> tuple[slice, ...] | None:
+    """The smallest box around the true pixels, if there are any."""
+    box: list[slice] = []
+    for _ in range(found.ndim):
+        hits = np.flatnonzero(found.reshape(len(found), -1).any(axis=1))
+        if not hits.size:
+            return None
+        box.append(slice(hits[0], hits[-1] + 1))
+        found = found[box[-1]].any(axis=0)
+    return tuple(box)
+
+
 def count_lesions(found: np.ndarray, *, joined: bool = True) -> int:
     """Count regions of a (B-scans, rows, columns) map. Unless `joined`, each B-scan stands alone."""
     touching = np.zeros((3, 3, 3), bool)
     touching[1] = True
     touching[:, 1, 1] = joined
-    return sum(ndimage.label(found[box], touching)[1] for box in ndimage.find_objects(found.view(np.uint8)))
+    box = bounding_box(found)
+    return int(ndimage.label(found[box], touching)[1]) if box else 0
 
 
 def relative_errors(probability: np.ndarray, found: np.ndarray, true: np.ndarray) -> dict[str, float]:
     """By how many spreads a B-scan's amount and count miss the reference; `Factors` are quantiles."""
-    lesions = count_lesions(found[None])
+    lesions, spread = count_lesions(found[None]), spread_per_ascan(probability, found.sum(axis=0))
     return {
-        "amount": abs(int(found.sum()) - int(true.sum())) / float(spread_per_ascan(probability, found).sum()),
+        "amount": abs(int(found.sum()) - int(true.sum())) / float(spread.sum()),
         "count": abs(lesions - count_lesions(true[None])) / count_spread(lesions),
     }
 

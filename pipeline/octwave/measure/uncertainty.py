@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 COVERAGE = 0.9
 UNSUSPECTED_PX = 25
+NEGLIGIBLE = 0.02
 
 
 class Factors(BaseModel):
@@ -21,18 +22,16 @@ class Factors(BaseModel):
     count: float | None = None
 
 
-def spread_per_ascan(probability: np.ndarray, found: np.ndarray) -> np.ndarray:
+def spread_per_ascan(probability: np.ndarray, thickness: np.ndarray) -> np.ndarray:
     """How many pixels of each A-scan may be wrong. It adds up over any region, as the amount does.
 
-    It is the pixels that the network doubts, a tenth of those found, and `UNSUSPECTED_PX` for each
+    It is the pixels that the network doubts, a tenth of the `thickness` found, and `UNSUSPECTED_PX` for each
     B-scan, which allow for a lesion that the network did not suspect.
     """
-    doubt = np.minimum(probability, 1 - probability)
-    return (
-        np.where(doubt > 0.02, doubt, 0).sum(axis=0)
-        + 0.1 * found.sum(axis=0)
-        + UNSUSPECTED_PX / found.shape[1]
-    )
+    suspected = probability[probability.max(axis=1) > NEGLIGIBLE]  # most rows hold no doubt
+    doubt = np.minimum(suspected, 1 - suspected)
+    doubted = (doubt * (doubt > NEGLIGIBLE)).sum(axis=0)
+    return doubted + 0.1 * thickness + UNSUSPECTED_PX / len(thickness)
 
 
 def count_spread(count: Any) -> Any:

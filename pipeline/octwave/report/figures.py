@@ -10,7 +10,8 @@ from matplotlib.patches import Patch
 from octwave.io import read_mask, read_scan
 from octwave.report.overlays import colour, overlay
 from octwave.scoring.classification import ClassificationScorer
-from octwave.scoring.segmentation import ALL_FLUID, SegmentationScorer, dice
+from octwave.scoring.names import ALL_FLUID
+from octwave.scoring.segmentation import SegmentationScorer, dice
 
 
 def confusion_matrix(scorer: ClassificationScorer) -> Figure:

@@ -52,18 +52,25 @@ def write_page(path: Path, template: str, trained: TrainedModel | None, **conten
     )
 
 
+def viewer_frame(bscan: np.ndarray, labels: np.ndarray) -> dict[str, str]:
+    return {
+        "scan": data_url(grey(bscan).resize(_viewer_size(*bscan.shape)), "jpeg"),
+        "fluid": data_url(label_layer(labels)) if labels.any() else "",
+    }
+
+
+def _viewer_size(rows: int, columns: int) -> tuple[int, int]:
+    return min(columns, MAX_VIEWER_PX[0]), min(rows, MAX_VIEWER_PX[1])
+
+
 def write_segmentation(
-    path: Path, trained: TrainedModel, result: Segmentation, scan: Scan, mask: np.ndarray, maps: Maps
+    path: Path,
+    trained: TrainedModel,
+    result: Segmentation,
+    scan: Scan,
+    frames: list[dict[str, str]],
+    maps: Maps,
 ) -> None:
-    _, rows, columns = scan.pixels.shape
-    size = min(columns, MAX_VIEWER_PX[0]), min(rows, MAX_VIEWER_PX[1])
-    frames = [
-        {
-            "scan": data_url(grey(bscan).resize(size), "jpeg"),
-            "fluid": data_url(label_layer(labels)) if labels.any() else "",
-        }
-        for bscan, labels in zip(scan.pixels, mask, strict=True)
-    ]
     fluid_px = sum(each.pixels for each in maps.thickness.values()).sum(axis=1)  # type: ignore[union-attr]
     is_raster = len(frames) > 1 and scan.pattern == "raster"
     classes = trained.card.classes
@@ -74,7 +81,7 @@ def write_segmentation(
         result=result,
         scan=scan,
         frames=frames,
-        size=size,
+        size=_viewer_size(*scan.pixels.shape[1:]),
         start=int(fluid_px.argmax()) if fluid_px.any() else len(frames) // 2,
         maps={
             name: en_face(result, maps, name, classes.index(name) + 1) for name in result.fluids if is_raster

@@ -1,6 +1,5 @@
 """What the two tasks' metrics share: an ignite metric whose scores can be resampled by patient."""
 
-import re
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
@@ -13,16 +12,11 @@ from ignite.metrics import Metric
 
 from octwave.data.cohort import Cohort
 from octwave.errors import InputError
+from octwave.scoring.names import score_name
 
 RESAMPLES = 2000
 Scores = dict[tuple[str, str], float]
 """Values by metric and class. The class is empty for a score of the whole classifier."""
-
-
-def score_name(metric: str, class_name: str) -> str:
-    """A name that MLflow and a column header both take, such as `dice_irf`."""
-    signed = re.sub(r"-$", " minus", class_name.replace("+", " plus "))
-    return re.sub(r"\W+", "_", f"{metric}_{signed}".lower()).strip("_")
 
 
 def ratio(part: Any, whole: Any) -> Any:

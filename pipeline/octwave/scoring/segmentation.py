@@ -12,9 +12,9 @@ from octwave.data.cohort import Cohort
 from octwave.measure.fluid import relative_errors
 from octwave.measure.uncertainty import Factors, conformal_factor
 from octwave.scoring.agreement import agreement, moments
-from octwave.scoring.scorer import Scorer, Scores, ratio, score_name
+from octwave.scoring.names import ALL_FLUID, score_name
+from octwave.scoring.scorer import Scorer, Scores, ratio
 
-ALL_FLUID = "all fluid"
 COUNTS = ["tp", "fp", "fn", "tn"]
 MIN_BSCANS_PER_CLASS = 19
 

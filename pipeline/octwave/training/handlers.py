@@ -53,8 +53,7 @@ class WeightAverage:
 
     def _update(self, trainer: Engine) -> None:
         share = 1 / (1 + self.window * trainer.state.iteration)
-        for mean, value in zip(self._means, self._live, strict=True):
-            mean.lerp_(value, share)
+        torch._foreach_lerp_(self._means, self._live, share)
 
 
 class History:

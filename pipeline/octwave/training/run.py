@@ -16,6 +16,7 @@ from octwave.bundle.trained import DEMONSTRATION, ModelCard
 from octwave.data.cohort import Cohort
 from octwave.evaluation.results import OUTPUTS, Evaluation
 from octwave.files import write_json, write_table
+from octwave.process import keep_freed_memory
 from octwave.scoring.classification import ClassificationScorer
 from octwave.scoring.scorer import Scorer
 from octwave.scoring.segmentation import SegmentationScorer
@@ -50,6 +51,7 @@ class TrainingRun:
     tracker: Tracker
 
     def run(self) -> Training:
+        keep_freed_memory()
         task, folder = self.workspace.task, self.workspace.folder
         config = without_paths(running.workflow().parser.get())
         settings = {name: config[name] for name in SETTINGS[task, "train"].model_fields}
