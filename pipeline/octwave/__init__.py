@@ -2,7 +2,7 @@
 
 import os
 
-from octwave.api import classify, demo, evaluate, inspect, segment, train
+from octwave.api import classify, demo, evaluate, inspect, pretrain, segment, train
 from octwave.errors import InputError
 from octwave.version import __version__
 
@@ -10,4 +10,14 @@ from octwave.version import __version__
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-__all__ = ["InputError", "__version__", "classify", "demo", "evaluate", "inspect", "segment", "train"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "classify",
+    "demo",
+    "evaluate",
+    "inspect",
+    "pretrain",
+    "segment",
+    "train",
+]

@@ -44,26 +44,26 @@ def train(
 def evaluate(
     data: File, output_dir: File, *, model: File | None = None, masks: File | None = None, **settings: Any
 ) -> Evaluation:
-    """Score a `model`, or a second set of `masks`, against the labels of `data`.
+    """Score a `model`, by default the shipped one, or a second set of `masks` against the labels of `data`.
 
     Args:
         settings: Any keys of `evaluate.json`, such as `split="val"`. Masks take `split` and `classes`.
     """
     import_monai()
-    if model and not masks:
-        from octwave.bundle.trained import TrainedModel
-
-        task = TrainedModel(Path(model)).card.task
-        return _run(
-            task, "evaluate", model=Path(model), data=Path(data), output_dir=Path(output_dir), **settings
-        )
-    if masks and not model:
+    if model and masks:
+        raise InputError("give either --model to score a model, or --masks to score a second set of masks")
+    if masks:
         from octwave.bundle.settings import MaskComparisonSettings, checked
         from octwave.evaluation.masks import compare_masks
 
         options = dict(checked(MaskComparisonSettings, settings))
         return compare_masks(Path(masks), Path(data), Path(output_dir), **options)
-    raise InputError("give either --model to score a model, or --masks to score a second set of masks")
+    from octwave.bundle.templates import shipped_model
+    from octwave.bundle.trained import TrainedModel
+
+    trained = TrainedModel(Path(model or shipped_model()))
+    places = {"model": trained.path, "data": Path(data), "output_dir": Path(output_dir)}
+    return _run(trained.card.task, "evaluate", **places, **settings)
 
 
 def segment(
@@ -72,6 +72,7 @@ def segment(
     """Outline and measure the fluid in files, folders or manifests. A bad scan gets a `failed` result.
 
     Args:
+        model: A trained model's folder, or `None` for the shipped model.
         settings: Any keys of `inference.json`, such as `spacing=(0.0039, 0.0117, 0.12)` or `eye="OD"`.
     """
     return _infer("fluid_seg", scans, output_dir, model, settings)
@@ -109,13 +110,29 @@ def demo(output_dir: File = "runs/demo", **settings: Any) -> list[Segmentation]:
     return segment(write_visits(folder / "visits"), folder, model=model, first_bscan="superior")
 
 
+def pretrain(kermany: File, octdl: File, output_dir: File, *, phantoms: int = 6000, **settings: Any) -> Path:
+    """Train the shipped fluid model anew from its two public data sets, and return the model's folder.
+
+    Args:
+        phantoms: The number of simulated B-scans.
+        settings: Any keys of `train.json`, for both the teacher and the student.
+    """
+    import_monai()
+    from octwave.pretraining import recipe
+
+    kermany, octdl, output_dir = (Path(path).absolute() for path in (kermany, octdl, output_dir))
+    return recipe.pretrain(kermany, octdl, output_dir, phantoms, **settings)
+
+
 def _infer(
     task: str, scans: File | Iterable[File], output_dir: File, model: File | None, settings: dict[str, Any]
 ) -> Any:
-    if model is None:
-        raise InputError(f"--model is missing; give the model folder that `octwave train {task}` wrote")
+    if model is None and task == "erm_cls":
+        raise InputError("--model is missing; give the model folder that `octwave train erm_cls` wrote")
     data = [Path(scans)] if isinstance(scans, str | PathLike) else [Path(scan) for scan in scans]
-    return _run(task, "inference", model=Path(model), data=data, output_dir=Path(output_dir), **settings)
+    return _run(
+        task, "inference", model=model and Path(model), data=data, output_dir=Path(output_dir), **settings
+    )
 
 
 def _run(task: str, stage: str, *overlays: Path, **settings: Any) -> Any:

@@ -1,5 +1,6 @@
 """MONAI transforms for retinal OCT. They take channel-first (C, rows, columns) arrays or tensors."""
 
+from octwave_transforms.appearance import RandOCTTextured, RandTurbidFluidd
 from octwave_transforms.augment import RandOCTContrastd, RandOCTDecoysd, RandRetinaViewd
 from octwave_transforms.borders import CleanBorders, CleanBordersd
 from octwave_transforms.context_channels import DTCWTContextChannels, DTCWTContextChannelsd
@@ -32,7 +33,9 @@ __all__ = [
     "RandOCTDecoysd",
     "RandOCTGaussianNoise",
     "RandOCTGaussianNoised",
+    "RandOCTTextured",
     "RandRetinaViewd",
+    "RandTurbidFluidd",
     "ResampleToPixel",
     "ResampleToPixeld",
     "RetinaCrop",

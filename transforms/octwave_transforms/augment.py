@@ -22,6 +22,8 @@ class RandRetinaViewd(Randomizable, Transform):
         size: The rows and columns of a patch around a point of the retina, or `None` for the whole scan.
         fluid_share: The share of patches that hold a labelled pixel, where the scan has one.
         zoom: Each axis is scaled by up to this factor, either way.
+        stretch: The share of that which scales the two axes apart; at 0.5 they vary most freely.
+        magnify: The typical scale, around which it varies.
         tilt: The largest slope, in rows per column.
         bend: The largest sag at the view's sides, as a share of its height.
         strength: Scales the zoom, tilt and bend. At 0 a patch is cut as it is, and never mirrored.
@@ -35,6 +37,8 @@ class RandRetinaViewd(Randomizable, Transform):
         *,
         fluid_share: float = 0.5,
         zoom: float = 1.4,
+        stretch: float = 0.3,
+        magnify: float = 1.0,
         tilt: float = 0.25,
         bend: float = 0.1,
         strength: float = 1.0,
@@ -44,6 +48,8 @@ class RandRetinaViewd(Randomizable, Transform):
         self.size = size
         self.fluid_share = fluid_share
         self.zoom = zoom**strength
+        self.stretch = stretch
+        self.magnify = magnify
         self.tilt = tilt * strength
         self.bend = bend * strength
         self.strength = strength
@@ -64,8 +70,8 @@ class RandRetinaViewd(Randomizable, Transform):
     def _grid(self, image: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
         shape = np.array(image.shape[1:])
         size = shape if self.size is None else np.array(self.size)
-        overall, stretch = self.R.uniform(-1, 1, 2) * math.log(self.zoom)
-        half = size / 2 * np.exp(0.7 * overall + np.array([0.3, -0.3]) * stretch)
+        overall, apart = self.R.uniform(-1, 1, 2) * math.log(self.zoom) * (1 - self.stretch, self.stretch)
+        half = size / 2 / self.magnify * np.exp([overall + apart, overall - apart])
         if self.size is None:
             centre = shape * (0.5 + self.R.uniform(-0.05, 0.05, 2) * self.strength)
         else:

@@ -39,7 +39,10 @@ class SegmentBatch(Batch[Segmentation]):
         limit_kernel_caches()
 
     def blank(self, **known: Any) -> Segmentation:
-        return Segmentation(**known, fluids={name: Fluid() for name in self.trained.card.taught})
+        card = self.trained.card
+        return Segmentation(
+            **known, fluids={name: Fluid() for name in card.taught}, unvalidated=card.unvalidated
+        )
 
     def process(self, scan: Scan, source: Source, name: str, result: Segmentation) -> None:
         scan = self._with_options(scan, result)
@@ -129,6 +132,7 @@ class SegmentBatch(Batch[Segmentation]):
             return
         card = self.trained.card
         model = f"{'DEMONSTRATION ' * card.demonstration}octwave {self.trained.identity}"
+        maker: dict[str, Any] = {"model": model, "unvalidated": card.unvalidated}
         amounts = {
             kind: {
                 "area_mm2": fluid.mm2.value if fluid.mm2 else None,
@@ -143,8 +147,8 @@ class SegmentBatch(Batch[Segmentation]):
         )
         stem = self.output_dir / "dicom" / name
         for write in (
-            lambda: write_dicom_seg(numbers[mask], scan, card.taught, f"{stem}.seg.dcm", model=model),
-            lambda: write_dicom_sr(amounts, scan, f"{stem}.sr.dcm", model=model),
+            lambda: write_dicom_seg(numbers[mask], scan, card.taught, f"{stem}.seg.dcm", **maker),
+            lambda: write_dicom_sr(amounts, scan, f"{stem}.sr.dcm", **maker),
         ):
             try:
                 result.dicom.append(write().relative_to(self.output_dir))

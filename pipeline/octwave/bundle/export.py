@@ -1,7 +1,7 @@
 """Writing a trained model: the training's own components, with its weights and card."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from torch import nn
 from octwave.bundle.references import with_dependencies
 from octwave.bundle.templates import bundle_folder
 from octwave.bundle.trained import DEMONSTRATION, FINGERPRINTS, METADATA, WEIGHTS, ModelCard
-from octwave.data.cohort import Cohort
+from octwave.data.fingerprints import Fingerprint
 from octwave.files import read_json, write_json, write_text
 
 PIPELINE_KEYS = ("network_def", "preprocessing", "inferer", "postprocessing")
@@ -54,13 +54,14 @@ def write_model(
     config: dict[str, Any],
     learned: dict[str, Any],
     network: nn.Module,
-    cohort: Cohort,
+    prints: Mapping[str, Iterable[Fingerprint]],
 ) -> None:
     """Write all of a bundle but its card.
 
     Args:
         config: The training's config, without paths.
         learned: Values that replace the training's own for inference, such as those taken from its data.
+        prints: The fingerprints of the `train` and `val` images.
     """
     template = bundle_folder(task)
     inference = read_json(template / "inference.json")
@@ -75,11 +76,7 @@ def write_model(
     for name in ("evaluate.json", "logging.conf"):
         shutil.copyfile(template / name, folder / "configs" / name)
     # Sorted, so that their order does not tell which belong to one patient.
-    prints = {
-        split: sorted(each for case in cohort.cases if case.split == split for each in case.fingerprints)
-        for split in ("train", "val")
-    }
-    write_json(folder / FINGERPRINTS, prints)
+    write_json(folder / FINGERPRINTS, {split: sorted(each) for split, each in prints.items()})
     torch.save(
         {name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / WEIGHTS
     )
@@ -97,9 +94,12 @@ def write_card(folder: Path, card: ModelCard, in_channels: int) -> None:
         "pytorch_version": used["torch"],
         "numpy_version": used["numpy"],
         "required_packages_version": used,
-        "data_source": "simulated scans" if card.demonstration else "the training site's own scans",
+        "data_source": card.credit
+        or ("simulated scans" if card.demonstration else "the training site's own scans"),
         "octwave": card.model_dump(mode="json"),
     }
+    if card.settings.get("channels", "plain") != "plain":
+        metadata["intended_use"] += " Its DTCWT filters are licensed for research purposes only."
     if card.demonstration:
         metadata["description"] = f"{DEMONSTRATION} {metadata['description']}"
     write_json(folder / METADATA, metadata)
@@ -108,7 +108,7 @@ def write_card(folder: Path, card: ModelCard, in_channels: int) -> None:
 
 def _readme(metadata: dict[str, Any], card: ModelCard) -> str:
     lines = [f"# {metadata['name']}", metadata["description"], metadata["intended_use"]]
-    lines += [f"Classes: {', '.join(card.taught)}.", *card.notes]
+    lines += [f"Classes: {', '.join(card.taught)}.", *card.notes, f"Data: {metadata['data_source']}"]
     lines += [
         "With octwave installed, run this from the model's folder. A bundle's config is code, so run only "
         "one from a source that you trust.",

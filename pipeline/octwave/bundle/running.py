@@ -12,7 +12,7 @@ from monai.bundle import ConfigWorkflow
 
 from octwave.bundle.references import referenced_keys
 from octwave.bundle.settings import SETTINGS, Settings, checked
-from octwave.bundle.templates import bundle_folder
+from octwave.bundle.templates import bundle_folder, shipped_model
 from octwave.errors import InputError, raise_problems
 from octwave.files import read_json
 
@@ -74,7 +74,7 @@ def check_settings(task: str, stage: str) -> None:
         )
         values = {name: build(name) for name in model.model_fields}
         if "model" in values and values["model"] is None:
-            values["model"] = _own_model(running.config_root_path)
+            values["model"] = _default_model(running.config_root_path, task)
         settings = checked(model, values)
     parser.update(dict(settings))
     parser.parse(reset=True)
@@ -96,10 +96,12 @@ def build(*keys: str) -> Any:
     return component
 
 
-def _own_model(config_folder: Path) -> Path | None:
-    """A trained bundle's configs run its own weights."""
+def _default_model(config_folder: Path, task: str) -> Path | None:
+    """A trained bundle's configs run its own weights, and octwave's own run the shipped model."""
     root = config_folder.absolute().parent
-    return root if (root / "models" / "model.pt").is_file() else None
+    if config_folder.name == "configs":
+        return root
+    return shipped_model() if task == "fluid_seg" else None
 
 
 def _unknown(config: dict[str, Any], model: type[Settings]) -> Iterator[str]:

@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from octwave.bundle.templates import shipped_model
 from octwave.data.channels import CHANNEL_COUNTS, EDGE_BASED
 from octwave.errors import combined
 from octwave.inference.precision import Precision
@@ -89,6 +90,10 @@ def _weights(value: Any) -> str | Path:
     return _path(value)
 
 
+def _segmenter(value: Any) -> Path:
+    return shipped_model() if str(value).lower() == "shipped" else _path(value)
+
+
 def _class_names(names: tuple[str, ...]) -> tuple[str, ...]:
     keys = {score_name("", name) for name in (*names, ALL_FLUID, "")}
     if len(keys) < len(names) + 2 or not all(name[0].isalnum() for name in names):
@@ -140,6 +145,7 @@ class TrainSettings(Settings):
     augment: bool
     clean_borders: bool
     crop_to_retina: bool
+    workers: NonNegativeInt
     cache_gb: NonNegativeFloat
     score_test: bool
     experiment: str
@@ -168,6 +174,7 @@ class ClassifierSettings(TrainSettings):
 
 
 class SegmenterSettings(TrainSettings):
+    pretrained: Annotated[Path, BeforeValidator(_segmenter)] | None
     classes: ClassNames | None
     channels: str
     levels: Annotated[int, Field(ge=1, le=4)]

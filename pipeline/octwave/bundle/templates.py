@@ -19,6 +19,10 @@ def bundle_folder(task: str) -> Path:
     return (package if (package / "bundles").is_dir() else package.parents[1]) / "bundles" / task
 
 
+def shipped_model() -> Path:
+    return bundle_folder("fluid_seg") / "model"
+
+
 def run_bundle(task: str, stage: str, *overlays: str | Path, **settings: Any) -> Any:
     """Do what `python -m monai.bundle run` does with `<stage>.json`, and return the result.
 

@@ -38,6 +38,9 @@ class ModelCard(BaseModel):
     Attributes:
         classes: A classifier's outputs, or the names of mask values 1, 2, ...
         taught: The classes that training labels showed.
+        unvalidated: The taught classes that no validation label showed.
+        seldom_outlined: Classes that reference masks often leave out. They are scored only if some show them.
+        credit: Whose data it learned from, where their terms ask for that.
         counts: The number of scans and of patients in each split.
         ranges: For each taught class of a segmenter, the factors of its uncertainty ranges.
         scores: The scores on each split but the training one.
@@ -47,6 +50,9 @@ class ModelCard(BaseModel):
     task: str
     classes: tuple[str, ...]
     taught: tuple[str, ...]
+    unvalidated: tuple[str, ...] = ()
+    seldom_outlined: tuple[str, ...] = ()
+    credit: str | None = None
     demonstration: bool
     notes: tuple[str, ...]
     settings: dict[str, Any]
@@ -81,7 +87,9 @@ class TrainedModel:
         """A short hash of all that decides the model's results."""
         content = [(self.path / file).read_bytes() for file in (WEIGHTS, "configs/inference.json")]
         content.append(
-            self.card.model_dump_json(include={"classes", "taught", "demonstration", "ranges"}).encode()
+            self.card.model_dump_json(
+                include={"classes", "taught", "unvalidated", "demonstration", "ranges"}
+            ).encode()
         )
         return hashlib.sha256(b"".join(content)).hexdigest()[:12]
 
@@ -100,11 +108,17 @@ class TrainedModel:
         return parser.get_parsed_content("batch::pipeline")
 
 
-def load_weights(network: nn.Module, model: Path, device: str) -> nn.Module:
+def read_weights(model: Path) -> dict[str, torch.Tensor]:
     try:
-        network.load_state_dict(torch.load(model / WEIGHTS, map_location="cpu", weights_only=True))
+        return torch.load(model / WEIGHTS, map_location="cpu", weights_only=True)
     except Exception as error:
-        raise InputError(
-            f"{model / WEIGHTS} is damaged or from another network; copy the model again"
-        ) from error
+        raise InputError(f"{model / WEIGHTS} is damaged; copy the model again") from error
+
+
+def load_weights(network: nn.Module, model: Path, device: str) -> nn.Module:
+    """The network, ready for inference."""
+    try:
+        network.load_state_dict(read_weights(model))
+    except RuntimeError as error:
+        raise InputError(f"{model / WEIGHTS} is from another network; copy the model again") from error
     return place(fold_batch_norms(network), device)

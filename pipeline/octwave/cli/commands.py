@@ -23,7 +23,10 @@ Scans = Annotated[
 OutputDir = Annotated[
     Path, Option("--output-dir", "--output_dir", "-o", metavar="DIR", help="Where the results go.")
 ]
-Model = Annotated[Path | None, Option(metavar="DIR", help="The model folder of a training.")]
+Model = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The model folder of a training. For fluid, by default the shipped model."),
+]
 Eye = Annotated[str | None, Option(metavar="OD|OS", help="The eye, for files that do not say.")]
 Volume = Annotated[bool, Option("--volume", help="Read a folder of pictures as one stack.")]
 BScanAxis = Annotated[
@@ -143,6 +146,18 @@ def demo(output_dir: OutputDir = Path("runs/demo")) -> None:
     """Train on phantoms and follow a simulated eye, offline, in about a minute."""
     with _errors_as_one_line():
         exit_if_any_failed(api.demo(output_dir))
+
+
+@app.command(context_settings=_TAKES_SETTINGS)
+def pretrain(
+    context: typer.Context,
+    kermany: Annotated[Path, Option(help="The manifest of the outlined Kermany scans.")],
+    octdl: Annotated[Path, Option(help="The manifest of OCTDL.")],
+    output_dir: OutputDir,
+) -> None:
+    """Train the shipped fluid model anew. Any key of train.json is a setting: --workers 8."""
+    with _errors_as_one_line():
+        api.pretrain(kermany, octdl, output_dir, **_settings(context.args))
 
 
 def _settings(words: list[str]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Case(Record):
     fingerprints: tuple[Fingerprint, ...]
     fluid: tuple[dict[int, int], ...]
     bscan_axis: int | None
+    source: str = ""  # which of several mixed data sets it belongs to
 
     @property
     def group(self) -> str:

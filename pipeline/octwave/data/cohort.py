@@ -30,12 +30,14 @@ class Cohort:
         classes: A classifier's classes, or the names of mask values 1, 2, ...
         notes: What a reader of the scores should know. They name no patient or file.
         near_pairs: Nearly identical scans that lie in different splits.
+        credit: Whose data it is, if its terms ask a model to say so.
     """
 
     cases: Sequence[Case]
     classes: tuple[str, ...]
     notes: tuple[str, ...] = ()
     near_pairs: tuple[tuple[Case, Case], ...] = ()
+    credit: str | None = None
 
     @property
     def has_masks(self) -> bool:
@@ -62,7 +64,9 @@ class Cohort:
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
     def counts(self) -> dict[str, dict[str, int | None]]:
-        parts = {split: self.part(split).cases for split in SPLITS}
+        """The scans and patients in each split. Phantoms count only where there is nothing else."""
+        counted = [case for case in self.cases if not case.simulated] or self.cases
+        parts = {split: [case for case in counted if case.split == split] for split in SPLITS}
         return {
             split: {"scans": len(cases), "patients": count_patients(cases)} for split, cases in parts.items()
         }
@@ -76,7 +80,8 @@ class Cohort:
         """Write the splits as a manifest."""
         columns = ("image", "label", "patient", "split")
         table = pd.DataFrame({name: [getattr(case, name) for case in self.cases] for name in columns})
-        write_table(path, table.assign(**{SOURCE_COLUMN: "yes"}) if self.simulated else table)
+        marks = ["yes" if case.simulated else "" for case in self.cases]
+        write_table(path, table.assign(**{SOURCE_COLUMN: marks}) if any(marks) else table)
 
 
 def load_cohort(

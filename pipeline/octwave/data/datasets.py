@@ -10,6 +10,7 @@ from monai.data import CacheDataset, Dataset, MetaTensor, PersistentDataset
 from monai.transforms import Compose, Transform
 from torch.utils.data import RandomSampler, Sampler, WeightedRandomSampler
 
+from octwave.data.cases import Case
 from octwave.data.cohort import Cohort
 from octwave.io import Scan, Spacing, read_mask, read_scan
 
@@ -55,28 +56,35 @@ def _channel_first(bscan: np.ndarray, dtype: type) -> MetaTensor:
     return MetaTensor(torch.from_numpy(np.array(bscan, dtype, order="C"))[None])
 
 
-def items(cohort: Cohort, target: str = "label") -> list[Item]:
-    """One item for each outlined B-scan, or for each classified scan, with its label under `target`."""
+def items(cohort: Cohort, target: str = "label", *, every_bscan: bool = False) -> list[Item]:
+    """One item for each outlined B-scan, or for each classified scan, with its label under `target`.
+
+    With `every_bscan`, a classified scan too has an item for each B-scan.
+    """
     result: list[Item] = []
     for number, case in enumerate(cohort.cases):
         item = {"image": case.image, "case": number}
         if case.bscan_axis is not None:  # a batch cannot hold None
             item["bscan_axis"] = case.bscan_axis
-        if isinstance(case.label, str):
-            result.append({**item, target: cohort.classes.index(case.label)})
-        else:
-            result += [{**item, target: case.label, "bscan": bscan} for bscan in range(case.shape[0])]
+        item[target] = cohort.classes.index(case.label) if isinstance(case.label, str) else case.label
+        each = [{**item, "bscan": bscan} for bscan in range(case.shape[0])]
+        result += each if every_bscan or cohort.has_masks else [item]
     return result
 
 
 def cached_dataset(
-    data: Sequence[Item], transforms: Sequence[Callable[..., Any]], *, memory_gb: float, spill_dir: Path
+    data: Sequence[Item],
+    transforms: Sequence[Callable[..., Any]],
+    *,
+    memory_gb: float,
+    spill_dir: Path,
+    workers: int = 0,
 ) -> Dataset:
     """Run the transforms up to the first random one only once. What does not fit in memory goes to disk."""
     chain = Compose(transforms).flatten()
     samples = [transforms[0](item)["image"] for item in data[:: len(data) // 4 + 1]]
     if len(data) * np.mean([sample.nbytes for sample in samples]) < memory_gb * 1e9:
-        return CacheDataset(data, chain, copy_cache=False, progress=False)
+        return CacheDataset(data, chain, num_workers=max(workers, 1), copy_cache=False, progress=False)
     dataset = PersistentDataset(data, chain, cache_dir=spill_dir, track_meta=True, weights_only=False)
     for index in range(len(dataset)):  # in order, so that each volume is read once
         dataset[index]
@@ -84,13 +92,16 @@ def cached_dataset(
 
 
 def bscan_sampler(cohort: Cohort, count: int | None) -> Sampler[int]:
-    """Draw `count` B-scans an epoch, most of them with fluid; with `None`, each B-scan once."""
-    wet = np.array([bool(fluid) for case in cohort.cases for fluid in case.fluid])
-    if count is None:
-        return RandomSampler(range(len(wet)))
+    """Draw `count` B-scans an epoch; with `None`, each B-scan once."""
+    weights = bscan_weights(cohort.cases).tolist()
+    return RandomSampler(weights) if count is None else WeightedRandomSampler(weights, count)
+
+
+def bscan_weights(cases: Sequence[Case]) -> np.ndarray:
+    """Each B-scan's chance of being drawn, such that most of those drawn have fluid."""
+    wet = np.array([bool(fluid) for case in cases for fluid in case.fluid])
     share = max(WET_SHARE, wet.mean())
-    weights = np.where(wet, share / wet.sum(), (1 - share) / max((~wet).sum(), 1))
-    return WeightedRandomSampler(weights.tolist(), count)
+    return np.where(wet, share / max(wet.sum(), 1), (1 - share) / max((~wet).sum(), 1))
 
 
 def class_weights(cohort: Cohort) -> torch.Tensor:

@@ -11,15 +11,26 @@ from octwave.bundle import running
 from octwave.bundle.trained import Score, TrainedModel
 from octwave.data.cases import count_patients
 from octwave.files import protect_inputs, replacing, write_json, write_table
-from octwave.report.charts import bland_altman, figure_picture, figure_url
+from octwave.process import keep_freed_memory
+from octwave.report.charts import bland_altman, detection_chart, figure_picture, figure_url
 from octwave.report.figures import confusion_matrix, examples
 from octwave.report.overlays import data_url
 from octwave.report.pages import UNITS, write_page
 from octwave.scoring.classification import ClassificationScorer
+from octwave.scoring.detection import DetectionScorer
 from octwave.scoring.names import score_name
+from octwave.scoring.scorer import Scorer
 from octwave.scoring.segmentation import SegmentationScorer
 
-OUTPUTS = ("report.html", "scores.csv", "scores.json", "cases.csv", "examples.png", "confusion.png")
+OUTPUTS = (
+    "report.html",
+    "scores.csv",
+    "scores.json",
+    "cases.csv",
+    "examples.png",
+    "confusion.png",
+    "detection.png",
+)
 _HEADLINES = {
     "dice_all_fluid": "pooled Dice of all fluid",
     "balanced_accuracy": "balanced accuracy",
@@ -63,13 +74,14 @@ class Evaluation:
 
 def evaluate(
     evaluator: Evaluator,
-    scorer: ClassificationScorer | SegmentationScorer,
+    scorer: Scorer,
     trained: TrainedModel,
     data: Path,
     output_dir: Path,
     quiet: bool = False,
 ) -> Evaluation:
     """Run the config's evaluator, and write what its scorer found."""
+    keep_freed_memory()
     with running.one_line_errors():
         protect_inputs([data], (output_dir / name for name in OUTPUTS))
         evaluator.run()
@@ -77,17 +89,22 @@ def evaluate(
 
 
 def write_evaluation(
-    scorer: ClassificationScorer | SegmentationScorer,
+    scorer: Scorer,
     trained: TrainedModel | None,
     folder: Path,
     *,
     quiet: bool,
 ) -> Evaluation:
     scores, cohort, unit, agreement = scorer.table(), scorer.cohort, "", None
+    found: dict[str, str] = {}
     if isinstance(scorer, SegmentationScorer):
         name, picture, unit = "examples.png", figure_picture(examples(scorer)), UNITS[scorer.unit]
         agreement = figure_url(bland_altman(scorer.per_scan(), scores, unit))
+    elif isinstance(scorer, DetectionScorer):
+        found = {score_name("found", kind): kind for kind in scorer.kinds}
+        name, picture = "detection.png", figure_picture(detection_chart(scores, found))
     else:
+        assert isinstance(scorer, ClassificationScorer)
         name, picture = "confusion.png", figure_picture(confusion_matrix(scorer))
     evaluation = Evaluation(scores, scorer.cases(), cohort.notes, folder / name, folder / "report.html")
 
@@ -110,8 +127,10 @@ def write_evaluation(
         scores=scores.set_index(["metric", "class"]).to_dict("index"),
         unit=unit,
         agreement=agreement,
+        found=found,
         figure=data_url(picture, "jpeg" if agreement else "png"),
     )
     if not quiet:
-        print(evaluation.headline(), *cohort.notes, f"Open {evaluation.report}", sep="\n", file=sys.stderr)
+        lines = evaluation.headline(), *cohort.notes, f"Open {evaluation.report}"
+        print(*filter(None, lines), sep="\n", file=sys.stderr)
     return evaluation

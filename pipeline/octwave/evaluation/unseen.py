@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from octwave.bundle.trained import DEMONSTRATION, TrainedModel
+from octwave.bundle.trained import DEMONSTRATION, ModelCard, TrainedModel
 from octwave.data.cases import Case, open_cases
-from octwave.data.cohort import Cohort, label_problems
+from octwave.data.cohort import Cohort, class_names, label_problems
 from octwave.data.fingerprints import near_pairs
-from octwave.data.records import Record, read_records
+from octwave.data.records import Record, lists_masks, read_records
 from octwave.data.splits import patient_leaks
 from octwave.errors import InputError, raise_problems
+from octwave.scoring.detection import DetectionScorer
+from octwave.scoring.segmentation import SegmentationScorer
 
 
 def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int | None = None) -> Cohort:
@@ -19,7 +21,8 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
     The split `auto` is the test rows where the data has splits, and all rows otherwise.
     """
     card = trained.card
-    records = read_records(data, masks=card.task == "fluid_seg")
+    segments = card.task == "fluid_seg"
+    records = read_records(data, masks=segments and lists_masks(data))
     if split != "all":
         raise_problems(patient_leaks(records))
     spellings: dict[object, str] = {name.casefold(): name for name in card.classes}
@@ -27,7 +30,8 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
         replace(case, label=spellings.get(str(case.label).casefold(), case.label))
         for case in open_cases(rows_of_split(records, split, data), bscan_axis)
     ]
-    raise_problems(label_problems(cases, card.classes))
+    classes = class_names(cases) if segments and isinstance(cases[0].label, str) else card.classes
+    raise_problems(label_problems(cases, classes))
     (copies, lookalikes), (chose_model, _) = (_seen(cases, trained, part) for part in ("train", "val"))
     if copies and split != "train":
         raise InputError(
@@ -45,7 +49,27 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
         notes.append(f"{len(chose_model)} scan(s) helped to choose the model, so the scores are optimistic.")
     if not cases[0].patient:
         notes.append("The data has no patient ids, so scores may be optimistic and intervals too narrow.")
-    return Cohort(cases, card.classes, tuple(notes))
+    notes += [
+        f"No reference mask shows {name}, so it is taken as not outlined, and is left out of all fluid."
+        for name in _not_outlined(card, Cohort(cases, classes))
+    ]
+    return Cohort(cases, classes, tuple(notes))
+
+
+def fluid_scorer(trained: TrainedModel, cohort: Cohort) -> SegmentationScorer | DetectionScorer:
+    """Score overlap where the labels are masks, and detection where they are diagnoses."""
+    card = trained.card
+    scored = [name for name in card.taught if name not in _not_outlined(card, cohort)]
+    if cohort.has_masks:
+        return SegmentationScorer(cohort, scored, card.ranges)
+    values = {name: [card.classes.index(name) + 1] for name in card.taught}
+    together = {" or ".join(scored): [value for name in scored for value in values[name]]}
+    return DetectionScorer(cohort, together | values)
+
+
+def _not_outlined(card: ModelCard, cohort: Cohort) -> list[str]:
+    shown = cohort.present_classes() if cohort.has_masks else ()
+    return [name for name in card.seldom_outlined if name not in shown]
 
 
 def rows_of_split(records: list[Record], split: str, data: Path) -> list[Record]:

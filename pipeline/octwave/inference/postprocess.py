@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.transforms import Compose, Transform
+from monai.utils import convert_to_numpy
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
@@ -62,7 +63,7 @@ class FluidMaskd(Transform):
         self.min_pixels = min_pixels
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        fluids = np.asarray(data["pred"].cpu())[1:]
+        fluids = convert_to_numpy(data["pred"])[1:]
         wet = fluids.sum(axis=0) > 0.5
         mask = np.zeros(wet.shape, np.uint8)
         if box := bounding_box(wet):

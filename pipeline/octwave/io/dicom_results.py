@@ -1,6 +1,6 @@
 """Results as DICOM objects in their source's study: a Segmentation and a measurement report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -30,7 +30,13 @@ _MAY_BE_EMPTY = (
 
 
 def write_dicom_seg(
-    mask: np.ndarray, scan: Scan, classes: Sequence[str], path: str | Path, *, model: str
+    mask: np.ndarray,
+    scan: Scan,
+    classes: Sequence[str],
+    path: str | Path,
+    *,
+    model: str,
+    unvalidated: Collection[str] = (),
 ) -> Path:
     """Write (B-scans, rows, columns) labels as a Segmentation; `classes` names labels 1, 2 and so on.
 
@@ -59,7 +65,7 @@ def write_dicom_seg(
         segments = [
             highdicom.seg.SegmentDescription(
                 segment_number=number,
-                segment_label=_label(name),
+                segment_label=_label(_marked(name, unvalidated)),
                 segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
                 segmented_property_type=_finding(name),
                 algorithm_type="AUTOMATIC",
@@ -80,7 +86,12 @@ def write_dicom_seg(
 
 
 def write_dicom_sr(
-    measurements: Mapping[str, Mapping[str, float | None]], scan: Scan, path: str | Path, *, model: str
+    measurements: Mapping[str, Mapping[str, float | None]],
+    scan: Scan,
+    path: str | Path,
+    *,
+    model: str,
+    unvalidated: Collection[str] = (),
 ) -> Path:
     """Write each class's `area_mm2` and `volume_nl` as a TID 1500 report. Unknown values are left out.
 
@@ -101,9 +112,10 @@ def write_dicom_sr(
 
     with _building(scan, "SR"):
         side = {"OD": codes.SCT.Right, "OS": codes.SCT.Left, None: None}[scan.eye]
+        caveat = sr.QualitativeEvaluation(_finding("Validation"), _finding("Not validated"))
         groups = [
             sr.MeasurementsAndQualitativeEvaluations(
-                tracking_identifier=sr.TrackingIdentifier(uid=UID(), identifier=name),
+                tracking_identifier=sr.TrackingIdentifier(uid=UID(), identifier=_marked(name, unvalidated)),
                 finding_type=_finding(name),
                 finding_sites=[sr.FindingSite(codes.SCT.Retina, laterality=side)],
                 algorithm_id=sr.AlgorithmIdentification(name=model, version=version(_MAKER)),
@@ -112,6 +124,7 @@ def write_dicom_sr(
                     for key, (quantity, unit) in quantities.items()
                     if (value := values.get(key)) is not None
                 ],
+                qualitative_evaluations=[caveat] if name in unvalidated else None,
                 source_images=[sr.SourceImageForMeasurementGroup.from_source_image(s) for s in sources],
             )
             for name, values in measurements.items()
@@ -155,6 +168,10 @@ def _building(scan: Scan, kind: str) -> Iterator[None]:
             f"{scan.source} lacks valid attributes that a DICOM {kind} must copy, such as its UIDs. "
             "Export it again as standard DICOM."
         ) from error
+
+
+def _marked(name: str, unvalidated: Collection[str]) -> str:
+    return f"{name} (not validated)" if name in unvalidated else name
 
 
 def _label(text: str) -> str:

@@ -33,6 +33,7 @@ class Trend:
                 yield {
                     **visit.model_dump(include={"scan", "series", "patient", "eye", "date"}),
                     "class": name,
+                    "validated": name not in visit.unvalidated,
                     "unit": self.unit,
                     **amount.model_dump(),
                     "change": amount.value - amounts[index - 1].value if index else None,

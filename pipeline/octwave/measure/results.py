@@ -48,6 +48,7 @@ class Segmentation(Result):
 
     Attributes:
         fluids: The measurements of each class that the model was taught.
+        unvalidated: Those classes on which the model was never scored against a reference.
         review: The B-scans most worth a person's look, first to last, counted from 1.
         fovea: The grid's centre as a column and a B-scan, counted from 1, if it was given.
         coverage: The share of each ETDRS region that the scan covers.
@@ -59,6 +60,7 @@ class Segmentation(Result):
     pattern: Pattern = "raster"
     first_bscan: Side | None = None
     fluids: dict[str, Fluid] = {}
+    unvalidated: tuple[str, ...] = ()
     review: list[int] = []
     fovea: tuple[float, float] | None = None
     coverage: dict[str, float] = {}
@@ -77,7 +79,10 @@ class Segmentation(Result):
                 f"{name.lower()}_{unit}": _cell(getattr(fluid, unit), unit)
                 for unit in ("px", "mm2", "nl", "lesions")
             }
-        return values | {"review": " ".join(map(str, self.review))}
+        return values | {
+            "not_validated": ", ".join(self.unvalidated),
+            "review": " ".join(map(str, self.review)),
+        }
 
     def measurement_rows(self) -> list[dict[str, Any]]:
         """The scan's lines in `measurements.csv`: every measurement with its range."""
@@ -99,6 +104,7 @@ class Segmentation(Result):
                     "scan": str(self.scan),
                     "series": self.series,
                     "class": name,
+                    "validated": name not in self.unvalidated,
                     "region": region,
                     "unit": unit,
                 }

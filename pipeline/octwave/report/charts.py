@@ -1,6 +1,6 @@
 """Charts of amounts of fluid."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -63,5 +63,23 @@ def bland_altman(amounts: pd.DataFrame, scores: pd.DataFrame, unit: str) -> Figu
             axes.axhline(lines[metric, name], c="#444444", ls=style, lw=0.8)
         axes.set_title(name, parse_math=False)
         axes.set(xlabel=f"Mean of both ({unit})", ylabel=f"Result minus reference ({unit})")
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def detection_chart(scores: pd.DataFrame, kinds: Mapping[str, str]) -> Figure:
+    """A panel for each metric in `kinds`, with each diagnosis's share of scans and its interval."""
+    diagnoses = scores["class"].unique()
+    figure = Figure(
+        figsize=(2.4 * len(kinds) + 1, 0.35 * len(diagnoses) + 1.1), dpi=130, layout="constrained"
+    )
+    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
+    for axes, (metric, kind) in zip(panels, kinds.items(), strict=True):
+        own, places = scores[scores.metric == metric], range(len(diagnoses))
+        axes.barh(places, own.value, color="#56B4E9")
+        axes.hlines(places, own.low, own.high, color="#444444", lw=1)
+        axes.set_yticks(places, diagnoses, parse_math=False)
+        axes.set_title(kind, parse_math=False)
+        axes.set(xlim=(0, 1), ylim=(len(diagnoses) - 0.4, -0.6), xlabel="Share of scans")
         axes.spines[["top", "right"]].set_visible(False)
     return figure

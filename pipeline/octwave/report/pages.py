@@ -47,9 +47,12 @@ _TEMPLATES.globals |= {"version": __version__, "UNITS": UNITS, "DEMONSTRATION": 
 def write_page(path: Path, template: str, trained: TrainedModel | None, **content: Any) -> None:
     classes = trained.card.classes if trained else ()
     colours = {name: colour(value) for value, name in enumerate(classes, start=1)}
-    write_text(
-        path, _TEMPLATES.get_template(f"{template}.html").render(model=trained, colours=colours, **content)
-    )
+    about_model = {
+        "model": trained,
+        "colours": colours,
+        "unvalidated": trained.card.unvalidated if trained else (),
+    }
+    write_text(path, _TEMPLATES.get_template(f"{template}.html").render(**about_model, **content))
 
 
 def viewer_frame(bscan: np.ndarray, labels: np.ndarray) -> dict[str, str]:

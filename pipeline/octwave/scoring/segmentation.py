@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class SegmentationScorer(Scorer):
 
     Args:
         cohort: The cases that the items' `case` numbers refer to.
-        taught: The classes to score, by default all.
+        taught: The classes to score, by default all. Others that a `mask` holds count as background.
         ranges: A model's calibrated ranges, whose coverage is then scored too.
     """
 
@@ -72,9 +73,10 @@ class SegmentationScorer(Scorer):
         mask, case, bscan = item["mask"], int(item["case"]), int(item["bscan"])
         truth = np.asarray(item["truth"]).reshape(mask.shape)
         self._masks[case, bscan] = zlib.compress(mask.tobytes(), 1)
-        for name in self.names:
+        each = {name: (mask == value, truth == value) for name, value in self.values.items()}
+        together = reduce(np.logical_or, (found for found, _ in each.values())), truth > 0
+        for name, (found, true) in {ALL_FLUID: together, **each}.items():
             value = self.values.get(name)
-            found, true = (labels == value if value else labels > 0 for labels in (mask, truth))
             tp, either = np.count_nonzero(found & true), np.count_nonzero(found | true)
             fp = np.count_nonzero(found) - tp
             row = {"case": case, "bscan": bscan, "class": name, "size": self._pixel_sizes[case][bscan]}

@@ -11,9 +11,10 @@ from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from octwave.bundle import running
 from octwave.bundle.export import versions, without_paths, write_card, write_model
 from octwave.bundle.settings import SETTINGS
-from octwave.bundle.templates import run_bundle
-from octwave.bundle.trained import DEMONSTRATION, ModelCard
+from octwave.bundle.templates import run_bundle, shipped_model
+from octwave.bundle.trained import DEMONSTRATION, ModelCard, TrainedModel
 from octwave.data.cohort import Cohort
+from octwave.data.fingerprints import Fingerprint
 from octwave.evaluation.results import OUTPUTS, Evaluation
 from octwave.files import write_json, write_table
 from octwave.process import keep_freed_memory
@@ -49,11 +50,19 @@ class TrainingRun:
     workspace: Workspace
     checkpoints: Checkpoints
     tracker: Tracker
+    pretrained: Path | None = None
+
+    def __post_init__(self) -> None:
+        self._origin = TrainedModel(self.pretrained) if self.pretrained else None
 
     def run(self) -> Training:
         keep_freed_memory()
         task, folder = self.workspace.task, self.workspace.folder
         config = without_paths(running.workflow().parser.get())
+        if self._origin:
+            config["pretrained"] = (
+                "shipped" if self._origin.path == shipped_model() else self._origin.identity
+            )
         settings = {name: config[name] for name in SETTINGS[task, "train"].model_fields}
         del settings["data"], settings["output_dir"]
         with running.one_line_errors(), self.workspace.claimed():
@@ -107,15 +116,15 @@ class TrainingRun:
         write_table(self.workspace.folder / "history.csv", pd.DataFrame(self.tracker.history.rows))
         self.checkpoints.load_best()
 
-    def _write_model(
-        self, config: dict[str, Any], settings: dict[str, Any]
-    ) -> tuple[ModelCard, dict[str, Evaluation]]:
-        """Write the bundle and score it as saved. It appears under its name only when it is whole."""
-        task, folder = self.workspace.task, self.workspace.folder
-        card = ModelCard(
-            task=task,
+    def _card(self, settings: dict[str, Any]) -> ModelCard:
+        taught, checked = (self.cohort.part(split).present_classes() for split in ("train", "val"))
+        inherited = self._origin and self._origin.card.credit
+        return ModelCard(
+            task=self.workspace.task,
             classes=self.cohort.classes,
-            taught=self.cohort.part("train").present_classes(),
+            taught=taught,
+            unvalidated=tuple(name for name in taught if name not in checked),
+            credit=f"The training site's own scans, after: {inherited}" if inherited else self.cohort.credit,
             demonstration=self.cohort.simulated,
             notes=self.cohort.notes,
             settings=settings,
@@ -123,6 +132,22 @@ class TrainingRun:
             counts=self.cohort.counts(),
             best_epoch=self.evaluator.state.best_metric_epoch,
         )
+
+    def _fingerprints(self) -> dict[str, set[Fingerprint]]:
+        """A fine-tuned model has also seen what its origin saw."""
+        return {
+            split: {each for case in self.cohort.part(split).cases for each in case.fingerprints}.union(
+                self._origin.fingerprints(split) if self._origin else ()
+            )
+            for split in ("train", "val")
+        }
+
+    def _write_model(
+        self, config: dict[str, Any], settings: dict[str, Any]
+    ) -> tuple[ModelCard, dict[str, Evaluation]]:
+        """Write the bundle and score it as saved. It appears under its name only when it is whole."""
+        task, folder = self.workspace.task, self.workspace.folder
+        card = self._card(settings)
         if isinstance(self.scorer, SegmentationScorer):
             self.scorer.ranges = {}  # from now on it notes the errors that calibrate them
         self.evaluator.run()
@@ -135,8 +160,9 @@ class TrainingRun:
             learned["temperature"] = self.scorer.temperature()
         elif isinstance(self.scorer, SegmentationScorer):
             card.ranges = self.scorer.calibrated_ranges()
+            card.seldom_outlined = tuple(name for name in card.taught if name not in self.scorer.values)
         draft, in_channels = self.workspace.cache / "model", running.build("in_channels")
-        write_model(draft, task, config, learned, self.evaluator.network, self.cohort)
+        write_model(draft, task, config, learned, self.evaluator.network, self._fingerprints())
         write_card(draft, card, in_channels)
 
         for name in OUTPUTS:  # those of a model that this one replaces

@@ -1,0 +1,1 @@
+"""How the shipped fluid model is made."""

@@ -1,0 +1,31 @@
+"""The whole recipe: a teacher learns from outlines and phantoms, and labels scans for its student."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from octwave.bundle.templates import run_bundle
+from octwave.bundle.trained import METADATA, TrainedModel
+from octwave.data.records import manifest_of
+from octwave.errors import InputError
+from octwave.pretraining.sources import model_label, no_fluid, octdl_groups, write_labelled, write_phantoms
+
+
+def pretrain(kermany: Path, octdl: Path, folder: Path, phantoms: int, **settings: Any) -> Path:
+    """Make the shipped model in `folder/student/model`. A second call skips the finished steps."""
+    if not (manifest := manifest_of(octdl)):
+        raise InputError(f"{octdl} is not a manifest; give --octdl that of OCTDL")
+    sources, groups = folder / "sources", octdl_groups(manifest)
+
+    def trained(name: str, *overlays: str) -> TrainedModel:
+        if not (folder / name / "model" / METADATA).exists():
+            places = {"data": kermany, "sources": sources, "output_dir": folder / name}
+            run_bundle("fluid_seg", "train", "shipped", *overlays, **places, **settings)
+        return TrainedModel(folder / name)
+
+    write_phantoms(sources / "phantoms", range(phantoms))
+    write_labelled(sources / "normal", groups.pop("normal"), no_fluid)
+    teacher = trained("teacher", "teacher").pipeline()
+    for name, rows in groups.items():
+        write_labelled(sources / name, rows, partial(model_label, teacher))
+    return trained("student").path

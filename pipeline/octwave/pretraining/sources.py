@@ -1,0 +1,81 @@
+"""Training scans that no person outlined: phantoms, and OCTDL's scans with model-made labels."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from PIL import Image
+from scipy import ndimage
+from tqdm import tqdm
+
+from octwave.data.table import Row, read_rows, resolve
+from octwave.errors import InputError
+from octwave.files import write_table
+from octwave.inference.pipeline import Pipeline
+from octwave.inference.postprocess import FluidMaskd
+from octwave.io import Spacing, read_scan
+from octwave.phantom import random_bscan
+from octwave.phantom.cohort import SOURCE_COLUMN
+
+MANIFEST = "manifest.csv"
+TEACHER_ZOOMS = (1.0, 1.3, 1.6)
+IRF, SRF, PED = 1, 2, 3
+
+
+def write_phantoms(folder: Path, seeds: Sequence[int], split: str = "train") -> Path:
+    """Write a random B-scan and its mask for each seed, unless that is done, and return their manifest."""
+    if not (folder / MANIFEST).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        jobs = (delayed(_write_phantom)(folder, seed) for seed in tqdm(seeds, "Simulating", disable=None))
+        write_table(folder / MANIFEST, pd.DataFrame(Parallel(-1)(jobs)).assign(split=split))
+    return folder / MANIFEST
+
+
+def _write_phantom(folder: Path, seed: int) -> Row:
+    phantom, name = random_bscan(seed), f"phantom_{seed}"
+    row = {"image": f"{name}.png", "label": f"{name}_mask.png", "patient": name, SOURCE_COLUMN: "yes"}
+    for column, pixels in (("image", phantom.pixels), ("label", phantom.labels)):
+        Image.fromarray(pixels[0]).save(folder / row[column], compress_level=1)
+    return row
+
+
+def octdl_groups(manifest: Path) -> dict[str, list[Row]]:
+    """OCTDL's training rows as `normal`, `amd` and `other`, with absolute image paths."""
+    groups: dict[str, list[Row]] = {"normal": [], "amd": [], "other": []}
+    for row in read_rows(manifest).values():
+        if missing := {"label", "patient", "split", "condition"} - set(row):
+            raise InputError(f"{manifest} has no column named {min(missing)}; give OCTDL's manifest")
+        if row["split"] == "train":
+            group = {"NO": "normal", "AMD": "amd"}.get(row["label"], "other")
+            groups[group].append(row | {"image": str(resolve(manifest, row["image"]))})
+    return groups
+
+
+def write_labelled(folder: Path, rows: Sequence[Row], label: Callable[[np.ndarray, Row], np.ndarray]) -> None:
+    """Write a mask for each row's B-scan and their manifest, unless that is done."""
+    if (folder / MANIFEST).exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, row in enumerate(tqdm(rows, f"Labelling {folder.name}", disable=None)):
+        Image.fromarray(label(read_scan(Path(row["image"])).pixels[0], row)).save(folder / f"{number}.png")
+    listed = pd.DataFrame(rows)[["image", "patient", "split"]]
+    write_table(folder / MANIFEST, listed.assign(label=[f"{number}.png" for number in range(len(rows))]))
+
+
+def no_fluid(bscan: np.ndarray, row: Row) -> np.ndarray:
+    return np.zeros(bscan.shape, np.uint8)
+
+
+def model_label(teacher: Pipeline, bscan: np.ndarray, row: Row) -> np.ndarray:
+    """The teacher's mean opinion of mirrored and enlarged copies, less what the diagnosis rules out."""
+    opinions = []
+    for number, zoom in enumerate(TEACHER_ZOOMS):
+        step = (-1) ** number
+        enlarged = ndimage.zoom(bscan[:, ::step], zoom, order=1, mode="nearest", grid_mode=True)
+        chances = teacher(enlarged, Spacing())["pred"].cpu().numpy()[..., ::step]
+        opinions.append([np.asarray(Image.fromarray(each).resize(bscan.shape[::-1])) for each in chances])
+    mean = np.mean(opinions, axis=0)
+    mean[[PED] if row["label"] != "AMD" else [IRF, SRF] if row["condition"] == "drusen" else []] = 0
+    return FluidMaskd()({"pred": mean})["mask"]

@@ -1,0 +1,54 @@
+"""How often a segmenter finds fluid in scans that have a diagnosis but no outlines."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from octwave.data.cohort import Cohort
+from octwave.scoring.names import score_name
+from octwave.scoring.scorer import Scorer, Scores, ratio
+
+
+class DetectionScorer(Scorer):
+    """For each diagnosis, the share of scans in whose `mask` each kind of fluid is found.
+
+    Args:
+        cohort: Cases whose labels are diagnoses.
+        kinds: By its name, the mask values of each kind of fluid to look for.
+    """
+
+    def __init__(self, cohort: Cohort, kinds: Mapping[str, list[int]]) -> None:
+        self.kinds = kinds
+        super().__init__(cohort)
+
+    def reset(self) -> None:
+        self._pixels = np.zeros((len(self.cohort.cases), len(self.kinds)), int)
+
+    def add(self, item: dict[str, Any]) -> None:
+        values = item["mask"][item["mask"] > 0]
+        self._pixels[int(item["case"])] += [np.isin(values, kind).sum() for kind in self.kinds.values()]
+
+    def statistic(self) -> Callable[[np.ndarray], Scores]:
+        diagnoses = np.array(
+            [[case.label == name for case in self.cohort.cases] for name in self.cohort.classes]
+        )
+        is_found = self._pixels > 0
+
+        def scores(patients: np.ndarray) -> Scores:
+            drawn = diagnoses * np.bincount(patients, minlength=self.patients.max() + 1)[self.patients]
+            shares = ratio(drawn @ is_found, drawn.sum(axis=1, keepdims=True))
+            return {
+                (score_name("found", kind), diagnosis): shares[row, column]
+                for column, kind in enumerate(self.kinds)
+                for row, diagnosis in enumerate(self.cohort.classes)
+            }
+
+        return scores
+
+    def cases(self) -> pd.DataFrame:
+        pixels = {
+            f"{score_name('', kind)}_px": each for kind, each in zip(self.kinds, self._pixels.T, strict=True)
+        }
+        return self.identities().assign(label=[case.label for case in self.cohort.cases], **pixels)

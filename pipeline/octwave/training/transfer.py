@@ -1,0 +1,70 @@
+"""Starting a segmenter from a trained one."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from octwave.bundle import running
+from octwave.bundle.templates import bundle_folder
+from octwave.bundle.trained import TrainedModel, read_weights
+from octwave.data.cohort import Cohort
+from octwave.errors import InputError, raise_problems
+from octwave.files import read_json
+
+_BOUND_TO_WEIGHTS = ("channels", "levels", "threshold", "filters", "pixel_fold")
+
+
+def adopt_settings(pretrained: Path | None) -> None:
+    """Give the running config the input and the network that the pretrained weights need."""
+    if pretrained is None:
+        return
+    parser, defaults = running.workflow().parser, read_json(bundle_folder("fluid_seg") / "train.json")
+    with running.one_line_errors():
+        theirs = TrainedModel(pretrained, "fluid_seg").card.settings
+        given = {name: list(v) if isinstance(v := parser[name], tuple) else v for name in _BOUND_TO_WEIGHTS}
+        raise_problems(
+            [
+                f"--{name} cannot be {value!r}: the pretrained model has {theirs[name]!r}; leave it out"
+                for name, value in given.items()
+                if value not in (defaults[name], theirs[name])
+            ]
+        )
+    parser.update({name: theirs[name] for name in _BOUND_TO_WEIGHTS})
+    parser.parse(reset=True)
+
+
+def start_from(network: nn.Module, pretrained: Path | None, cohort: Cohort) -> nn.Module:
+    """Load the pretrained weights, with an output for each of the cohort's classes.
+
+    A class starts as the pretrained one of its name, or else of its number, or else afresh.
+    """
+    if pretrained is None:
+        return network
+    trained = TrainedModel(pretrained)
+    _refuse_seen_scans(trained, cohort)
+    weights, own = read_weights(trained.path), network.state_dict()
+    theirs = ["", *(name.casefold() for name in trained.card.classes)]
+    ours = ["", *(name.casefold() for name in cohort.classes)]
+    try:
+        for key in ("head.weight", "head.bias"):
+            old, new = weights[key].chunk(len(theirs)), list(own[key].chunk(len(ours)))
+            for number, name in enumerate(ours):
+                if name in theirs or number < len(theirs):
+                    new[number] = old[theirs.index(name) if name in theirs else number]
+            weights[key] = torch.cat(new)
+        network.load_state_dict(weights)
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"{pretrained} holds another kind of network; leave out --pretrained") from error
+    return network
+
+
+def _refuse_seen_scans(trained: TrainedModel, cohort: Cohort) -> None:
+    known = {each.digest for each in trained.fingerprints("train")}
+    raise_problems(
+        [
+            f"{case.origin}: the pretrained model was trained on this scan; move it to the train split"
+            for case in cohort.cases
+            if case.split != "train" and any(each.digest in known for each in case.fingerprints)
+        ]
+    )
