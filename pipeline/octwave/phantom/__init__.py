@@ -1,6 +1,6 @@
 """Simulated scans with exact labels."""
 
 from octwave.phantom.cohort import write_cohort, write_visits
-from octwave.phantom.retina import FLUIDS, Phantom, simulate
+from octwave.phantom.scans import FLUIDS, Phantom, random_bscan, simulate
 
-__all__ = ["FLUIDS", "Phantom", "simulate", "write_cohort", "write_visits"]
+__all__ = ["FLUIDS", "Phantom", "random_bscan", "simulate", "write_cohort", "write_visits"]

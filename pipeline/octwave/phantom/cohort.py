@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from octwave.phantom.retina import FLUIDS, simulate
+from octwave.phantom.scans import FLUIDS, simulate
 
 SOURCE_COLUMN = "octwave_phantom"
 """Marks a manifest's rows as simulated, so that a model trained on them is known as a demonstration."""
