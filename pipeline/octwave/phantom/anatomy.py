@@ -54,7 +54,9 @@ class Retina:
     number must depend on neither `y` nor `severity`.
     """
 
-    def __init__(self, chance: Chance, columns: int, lateral: float, y: float = 0, severity: float = 1):
+    def __init__(
+        self, chance: Chance, columns: int, lateral: float, y: float = 0, severity: float = 1
+    ) -> None:
         self.chance, self.lateral, self.y, self.severity = chance, lateral, y, severity
         self.width = columns * lateral
         self.x = (np.arange(columns, dtype=np.float32) + 0.5) * lateral - self.width / 2
@@ -78,6 +80,7 @@ class Retina:
         self.paint(_choroid)
 
     def _shape_layers(self) -> None:
+        """Nerve fibres gather towards the disc, and the inner layers give way to the foveal pit."""
         between, thickness, radius = self.chance.between, self.thickness, self.eccentricity
         towards_disc = (self.nasal * (self.x - self.fovea_x)).clip(0, 4)
         arcades = abs(self.y - self.fovea_y)
@@ -90,6 +93,7 @@ class Retina:
         thickness[Layer.SEGMENTS] += between(0.004, 0.016) * np.exp(-((radius / 0.3) ** 2))
 
     def _vary_layers(self) -> None:
+        """Make this eye differ from the textbook one."""
         chance = self.chance
         size, roughness, contrast = (
             chance.scale(0.82, 1.2),
@@ -184,6 +188,7 @@ class Canvas:
         return np.ascontiguousarray(np.diff(integral).T / self.axial, np.float32)
 
     def inside(self, first: Layer, last: Layer | None = None) -> np.ndarray:
+        """The pixels of one layer, or of all from `first` to `last`."""
         return (self.z >= self.top[first]) & (self.z < self.top[(last or first) + 1])
 
     def relative_depth(self, first: Layer, last: Layer) -> np.ndarray:
@@ -195,7 +200,7 @@ class Canvas:
         """Smooth noise with blobs of about this size."""
         retina = self.retina
         cells = self.height / height, retina.width / width
-        return retina.chance.field(self.labels.shape, cells, retina.y / width)
+        return retina.chance.field((len(self.z), len(retina.x)), cells, retina.y / width)
 
     def blend(self, share: np.ndarray, brightness: float | np.ndarray, opacity: float | None = None) -> None:
         share = share.astype(np.float32).clip(0, 1)
@@ -204,6 +209,7 @@ class Canvas:
             self.opacity += share * (opacity - self.opacity)
 
     def line(self, depth: np.ndarray, thickness: float, brightness: np.ndarray) -> None:
+        """Draw a thin sheet, at least a pixel thick."""
         distance = np.abs(self.z - depth.astype(np.float32)) / max(thickness, 1.2 * self.axial)
         np.maximum(self.brightness, brightness * (1.3 - distance).clip(0, 1), out=self.brightness)
 

@@ -32,6 +32,10 @@ class Chance:
     def happens(self, probability: float) -> bool:
         return self.rng.random() < probability and not self.ordinary
 
+    def key(self) -> int:
+        """A seed for draws that must not shift the later ones."""
+        return int(self.rng.integers(2**32))
+
     def pick(self, probabilities: Mapping[Option, float]) -> Option:
         return list(probabilities)[self.rng.choice(len(probabilities), p=list(probabilities.values()))]
 
@@ -40,7 +44,7 @@ class Chance:
 
         The slice lies `position` blobs along the third axis.
         """
-        key, lattice = self.rng.integers(2**32), [math.ceil(count) + 1 for count in cells]
+        key, lattice = self.key(), [math.ceil(count) + 1 for count in cells]
         plane, fraction = divmod(position, 1)
 
         def values(offset: int) -> np.ndarray:

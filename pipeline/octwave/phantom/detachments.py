@@ -9,7 +9,7 @@ from octwave.phantom.anatomy import Canvas, Layer, Retina
 def ped(retina: Retina) -> None:
     """Serous (dark and smooth), fibrovascular (lumpy and mottled) or drusenoid (evenly grey) detachments."""
     chance = retina.chance
-    fibrovascular, drusenoid = chance.happens(0.5), chance.happens(0.35)
+    fibrovascular, drusenoid = chance.happens(0.6), chance.happens(0.35)
     centre, height = 0.7 * retina.somewhere(), np.zeros_like(retina.x)
     for _ in range(1 + chance.happens(0.45) + chance.happens(0.2)):
         radius = chance.scale(0.35, 1.7) if fibrovascular else chance.scale(0.25, 1.3)
@@ -17,7 +17,7 @@ def ped(retina: Retina) -> None:
         height = np.maximum(height, tallest * retina.dome(centre, radius) ** chance.between(0.6, 1.2))
         centre += (-1 if centre > 0 else 1) * radius * chance.between(1, 2.2)
     lumpiness = (
-        chance.between(0.08, 0.25) if fibrovascular else chance.between(0, 0.12 if drusenoid else 0.05)
+        chance.between(0.12, 0.32) if fibrovascular else chance.between(0, 0.12 if drusenoid else 0.05)
     )
     height *= np.exp(lumpiness * (retina.noise(0.4) + 0.3 * retina.noise(0.12)))
     retina.thickness[Layer.PED] = retina.smooth(height, 0.015)
@@ -25,13 +25,14 @@ def ped(retina: Retina) -> None:
     retina.fade(Layer.ELM, Layer.IZ, 0.48, lifted * (chance.between(0.1, 1) + 0.25 * retina.noise(0.15)))
     retina.fade(Layer.BRUCH, Layer.BRUCH, chance.between(0.7, 1.1), lifted)
     retina.thickness[Layer.BRUCH] += 0.003 * lifted
-    retina.thickness[Layer.RPE] *= np.exp(lifted * chance.between(0.03, 0.3) * retina.noise(0.07))
+    retina.thickness[Layer.RPE] *= np.exp(lifted * (0.1 + (0.05 + lumpiness) * retina.noise(0.06)))
+    retina.brightness[Layer.RPE] *= 1 - lifted * lumpiness * (0.4 + 0.3 * retina.noise(0.1))
     retina.opacity[Layer.PED] = chance.scale(0.4, 3)
 
     @retina.paint
     def contents(canvas: Canvas) -> None:
         below_rpe = (canvas.z - canvas.top[Layer.PED]).clip(0)
-        filling = chance.between(0.03, 0.3) + chance.between(0, 0.4) * np.exp(-below_rpe / 0.025)
+        filling = chance.between(0.08, 0.32) + chance.between(0.05, 0.4) * np.exp(-below_rpe / 0.035)
         if fibrovascular:
             sheets = canvas.noise(chance.scale(0.012, 0.035), chance.scale(0.05, 0.25))
             solid = chance.between(0.5, 0.85) + chance.between(0.04, 0.12) * sheets
@@ -46,9 +47,9 @@ def srf(retina: Retina) -> None:
     """A dome, a sliver or a wide detachment, which also fills the corners beside whatever lifts the RPE."""
     chance, floor = retina.chance, _elevation(retina)
     centre = 0.8 * retina.somewhere() if chance.happens(0.5) else retina.fovea_x + chance.between(-0.6, 0.6)
-    radius, height = chance.scale(0.35, 1.8), chance.scale(0.05, 0.24)
+    radius, height = chance.scale(0.4, 1.9), chance.scale(0.05, 0.22)
     if chance.happens(0.25):
-        height = chance.scale(0.018, 0.05)
+        height = chance.scale(0.022, 0.055)
     elif chance.happens(0.15):
         centre, radius, height = retina.somewhere(), chance.between(1.8, 4), chance.between(0.15, 0.5)
     dome = retina.dome(centre, radius)
@@ -60,12 +61,16 @@ def srf(retina: Retina) -> None:
     corners = (tent - floor).clip(0) * np.tanh(3 * retina.dome(centre, 1.5 * radius))
     gap = np.maximum(roof - buried * floor, 0.3 * roof * (floor < 0.05)) + corners
     detached = np.tanh(gap / 0.025)
-    shag = chance.scale(0.002, 0.014) * detached * (1 + retina.noise(chance.scale(0.03, 0.12))).clip(0)
-    retina.thickness[Layer.SRF] = (gap - shag).clip(0)
-    retina.thickness[Layer.IZ] += shag + detached * chance.between(-0.006, 0.02)
-    retina.fade(Layer.EZ, Layer.IZ, chance.between(0.45, 0.72), detached * chance.between(0.5, 1))
-    turbid = chance.happens(0.3)
-    retina.brightness[Layer.SRF] = chance.between(0.22, 0.38) if turbid else chance.between(0.02, 0.2)
+    shag = chance.scale(0.002, 0.011) * detached * (1 + retina.noise(chance.scale(0.03, 0.12))).clip(0)
+    gap[gap < 0.004] = 0  # no grader would see it
+    retina.thickness[Layer.SRF] = np.maximum(gap - shag, 0.4 * gap)
+    retina.thickness[Layer.MYOID : Layer.SRF] *= 1 + detached * chance.between(-0.6, 0.3)
+    retina.thickness[Layer.IZ] += shag
+    blurred = detached * (chance.between(0.6, 1.2) + 0.15 * retina.noise(0.06))
+    retina.fade(Layer.EZ, Layer.IZ, chance.between(0.45, 0.68), blurred)
+    retina.opacity[Layer.IZ] += detached * chance.scale(0.5, 10)
+    turbid = chance.happens(0.5)
+    retina.brightness[Layer.SRF] = chance.between(0.26, 0.37) if turbid else chance.between(0.08, 0.28)
 
     @retina.paint
     def debris(canvas: Canvas) -> None:

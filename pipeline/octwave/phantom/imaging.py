@@ -18,7 +18,7 @@ def photograph(canvas: Canvas, device: Chance, noise: np.random.Generator) -> np
     # Averaging frames does not remove the grain of the tissue itself.
     grain = canvas.noise(device.scale(0.005, 0.011), device.scale(0.012, 0.024))
     mottle = canvas.noise(0.025, 0.05)
-    brightness *= 1 + device.scale(0.025, 0.09) * grain + device.scale(0.01, 0.04) * mottle
+    brightness *= 1 + device.scale(0.035, 0.095) * grain + device.scale(0.012, 0.045) * mottle
     brightness *= _light(canvas, device)
 
     frames = device.scale(1, 5) if device.happens(0.45) else device.scale(4, 40)

@@ -42,7 +42,7 @@ def cystoid(retina: Retina, centre: float | None = None) -> None:
     chance = retina.chance
     if centre is None:
         centre = retina.somewhere() if chance.happens(0.35) else retina.fovea_x
-    radius, height = chance.scale(0.7, 2.6), chance.scale(0.07, 0.38)
+    radius, height = chance.scale(0.5, 2.4), chance.scale(0.05, 0.34)
     outer = swell(retina, Layer.HENLE, centre, radius, height)
     inner = swell(retina, Layer.INL, centre, radius * chance.scale(0.7, 1.3), chance.scale(0.015, 0.12))
     retina.fade(Layer.HENLE, Layer.HENLE, chance.between(0.37, 0.53), 2 * outer)
@@ -52,8 +52,8 @@ def cystoid(retina: Retina, centre: float | None = None) -> None:
     rows = [Row(Layer.HENLE, Layer.ONL, outer, pitch, fill, scatter, centre)]
     if chance.happens(0.75):
         rows.append(Row(Layer.INL, Layer.INL, inner, chance.scale(0.06, 0.18), chance.between(0.7, 1.4)))
-    if chance.happens(0.4):  # giant cysts, which leave a thin roof
-        width = chance.scale(0.22, 0.75)
+    if chance.happens(0.33):  # giant cysts, which leave a thin roof
+        width = chance.scale(0.2, 0.7)
         core = swell(
             retina, Layer.HENLE, centre, width * chance.between(1.2, 2.2), chance.between(0.02, 0.16)
         )
@@ -67,7 +67,8 @@ def cystoid(retina: Retina, centre: float | None = None) -> None:
 
 def microcysts(retina: Retina) -> None:
     """A few tiny cysts, or a row of them, in a retina that is hardly thickened."""
-    chance, centre, rows = retina.chance, retina.somewhere(), []
+    chance, centre = retina.chance, retina.somewhere()
+    rows: list[Row] = []
     for first, last in ((Layer.INL, Layer.INL), (Layer.HENLE, Layer.ONL)):
         if chance.happens(0.6) or (first == Layer.HENLE and not rows):
             room = swell(retina, first, centre, chance.scale(0.15, 1.5), chance.scale(0.012, 0.07))
@@ -90,7 +91,7 @@ def schisis(retina: Retina) -> None:
 def spongy(retina: Retina) -> None:
     """Confluent, ragged, greyish fluid in the outer retina, crossed by strands of tissue."""
     chance, centre = retina.chance, 0.8 * retina.somewhere()
-    radius, height = chance.scale(0.7, 3.2), chance.scale(0.06, 0.3)
+    radius, height = chance.scale(0.5, 3), chance.scale(0.05, 0.28)
     room = swell(retina, Layer.HENLE, centre, radius, height)
     tissue = chance.between(0.36, 0.48)
     retina.fade(Layer.HENLE, Layer.HENLE, tissue, 2.5 * room)
@@ -98,16 +99,17 @@ def spongy(retina: Retina) -> None:
 
     @retina.paint
     def sponge(canvas: Canvas) -> None:
-        depth = canvas.relative_depth(Layer.HENLE, Layer.ONL) + chance.between(0.05, 0.25)
-        size, broken = chance.scale(0.05, 0.2), chance.scale(0.12, 0.6)
+        depth = canvas.relative_depth(Layer.HENLE, Layer.ONL) + chance.between(0.08, 0.3)
+        size, broken = chance.scale(0.05, 0.2), chance.scale(0.15, 0.9)
         lumps = canvas.noise(size * chance.scale(0.5, 1.5), size) + 0.4 * canvas.noise(0.025, 0.035)
         wetness = (2.5 * room).clip(0, 1) - depth**2 - chance.between(0.2, 0.45) - broken * (0.3 + lumps)
         wetness = np.minimum(wetness, 2 * room - 0.25) * canvas.inside(Layer.HENLE, Layer.ONL)
         strands = canvas.noise(chance.scale(0.05, 0.3), chance.scale(0.018, 0.045))
         share = (wetness / chance.scale(0.08, 0.4)).clip(0, 1)
         share *= 1 - chance.between(0.3, 1) * (strands - chance.between(-0.2, 0.9)).clip(0, 1)
-        canvas.blend(share, tissue * chance.between(0.25, 0.72), opacity=0.25)
-        canvas.labels[wetness > 0.02] = IRF_LABEL
+        fluid = tissue * (chance.between(0.4, 0.74) + chance.between(0, 0.1) * lumps)
+        canvas.blend(share, np.minimum(fluid, 0.88 * canvas.brightness), opacity=0.25)
+        canvas.labels[wetness > 0.04] = IRF_LABEL
 
     if chance.happens(0.7):
         inner = swell(retina, Layer.INL, centre, radius * chance.scale(0.4, 1), chance.scale(0.02, 0.1))
@@ -134,7 +136,8 @@ def _react(retina: Retina, swelling: np.ndarray) -> None:
     retina.fade(Layer.GCL, Layer.OPL, chance.between(0.46, 0.6), chance.between(0, 1) * harm)
     retina.fade(Layer.ELM, Layer.IZ, 0.48, chance.between(0, 1.1) * harm * (1 + 0.4 * retina.noise(0.15)))
     retina.thickness[: Layer.INL] *= 1 + harm * (0.1 + chance.scale(0.01, 0.1) * retina.noise(0.15))
-    retina.ripple(Layer.GCL, Layer.ONL, chance.between(0.05, 0.3) * harm)
+    retina.ripple(Layer.GCL, Layer.OPL, chance.between(0.05, 0.3) * harm)
+    retina.ripple(Layer.OPL, Layer.ONL, chance.between(0.1, 0.4) * harm)
     retina.opacity[Layer.IPL] += harm * chance.scale(0.3, 4) * np.exp(0.5 * retina.noise(0.08))
 
     @retina.paint
@@ -145,10 +148,10 @@ def _react(retina: Retina, swelling: np.ndarray) -> None:
 
 def _place(retina: Retina, row: Row) -> np.ndarray:
     """The cysts that this B-scan cuts: position, half-width, relative depth and half-height, turbidity."""
-    rng, reach = retina.chance.rng, int(retina.width / row.pitch) + 1
+    reach = int(retina.width / row.pitch) + 1
     lines = np.arange(-reach, reach + 1) * row.pitch
     # Each line of the lattice has its own seed, so that only those near the B-scan are drawn.
-    key, nearest, cysts = rng.integers(2**32), round(retina.y / row.pitch), []
+    key, nearest, cysts = retina.chance.key(), round(retina.y / row.pitch), []
     for line in range(nearest - 1, nearest + 2):
         draws = np.random.default_rng((key, line % 2**32)).uniform(-1, 1, (6, len(lines)))
         if line == 0:
@@ -166,11 +169,10 @@ def _place(retina: Retina, row: Row) -> np.ndarray:
     return found[found[:, 1] > MIN_CYST_RADIUS]
 
 
-def _paint_cysts(canvas: Canvas, rows: list[Row]) -> None:
-    """Each pixel goes to the cyst that it lies deepest in, and a septum stands where two are level."""
+def _pack(canvas: Canvas, rows: list[Row], ragged: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How far each pixel lies inside its nearest cyst and the next, and the turbidity of the nearest."""
     retina, chance = canvas.retina, canvas.retina.chance
-    raggedness, squareness = chance.scale(0.002, 0.012), chance.between(1.8, 2.7)
-    ragged = raggedness * canvas.noise(0.03, 0.045)
+    squareness = chance.between(1.8, 2.7)
     x = retina.x + chance.scale(0.005, 0.03) * canvas.noise(0.13, 0.25) + ragged
     lean = chance.between(-0.1, 0.45) * np.tanh((retina.x - retina.fovea_x) / 0.4)
     deepest, runner_up = np.full((2, *x.shape), -WALL_RANGE, np.float32)
@@ -194,6 +196,14 @@ def _paint_cysts(canvas: Canvas, rows: list[Row]) -> None:
             runner_up[box] = np.maximum(runner_up[box], np.minimum(deepest[box], inset))
             turbidity[box][inset > deepest[box]] = grey
             deepest[box] = np.maximum(deepest[box], inset)
+    return deepest, runner_up, turbidity
+
+
+def _paint_cysts(canvas: Canvas, rows: list[Row]) -> None:
+    """Each pixel goes to the cyst that it lies deepest in, and a septum stands where two are level."""
+    chance = canvas.retina.chance
+    ragged = chance.scale(0.002, 0.012) * canvas.noise(0.03, 0.045)
+    deepest, runner_up, turbidity = _pack(canvas, rows, ragged)
     deepest += 0.4 * ragged
     septum, softness = chance.scale(0.007, 0.026), chance.scale(0.004, 0.022)
     from_septum = (deepest - runner_up - septum) / 2 - 0.4 * ragged
@@ -201,8 +211,8 @@ def _paint_cysts(canvas: Canvas, rows: list[Row]) -> None:
     share = (0.55 + deepest / softness).clip(0, 1) * (
         1 - septa_show * (0.5 - from_septum / (0.5 * softness)).clip(0, 1)
     )
-    grey = chance.between(0.18, 0.3) if chance.happens(0.5) else chance.between(0.02, 0.2)
-    fluid = np.minimum(grey + chance.between(0, 0.1) * turbidity, 0.78 * canvas.brightness).clip(0)
+    grey = chance.between(0.22, 0.34) if chance.happens(0.6) else chance.between(0.08, 0.24)
+    fluid = np.minimum(grey + chance.between(0, 0.1) * turbidity, 0.8 * canvas.brightness).clip(0)
     in_retina = canvas.inside(Layer.GCL, Layer.ONL)
     canvas.blend(share * in_retina, fluid, opacity=0.1)
     # Graders draw just outside a cyst, and straight across the thin septa of a cluster.

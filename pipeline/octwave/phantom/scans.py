@@ -13,7 +13,7 @@ from octwave.phantom.chance import Chance
 FLUIDS = ("IRF", "SRF", "PED")
 WIDTH_MM = 6.0
 DEPTH_MM = 1.1
-BRUCH_DEPTH_MM = 0.82
+BRUCH_DEPTH_MM = 0.86
 MAX_ROWS = 496
 
 MIXES = {
@@ -27,7 +27,7 @@ MIXES = {
     ("IRF", "SRF", "PED"): 0.05,
 }
 """How often `random_bscan` draws each combination of fluids."""
-OEDEMAS = {oedema.cystoid: 0.38, oedema.spongy: 0.34, oedema.microcysts: 0.23, oedema.schisis: 0.05}
+OEDEMAS = {oedema.cystoid: 0.34, oedema.spongy: 0.33, oedema.microcysts: 0.29, oedema.schisis: 0.04}
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _add_findings(retina: Retina, fluids: Collection[str]) -> None:
         (decoys.atrophy, 0.12),
         (oedema.thickening, 0.15 if fluids else 0.3),
         ((lambda eye: oedema.cystoid(eye, eye.fovea_x)) if has_hole else chance.pick(OEDEMAS), irf),
-        (chance.pick(OEDEMAS), 0.25 * irf),
+        (chance.pick(OEDEMAS), 0.22 * irf),
         (decoys.vessels, 0.95),
         (decoys.exudates, 0.6 if irf else 0.2),
         (decoys.bleed, 0.1),
