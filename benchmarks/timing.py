@@ -4,6 +4,9 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+
+import torch
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,17 @@ def side_by_side(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
         call()
     times = [[_milliseconds(call) for call in calls] for _ in range(rounds)]
     return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
+def synchronised(device: str, *calls: Callable[[], object]) -> list[Callable[[], object]]:
+    """The calls, each made to wait for the work that it queued on a CUDA device."""
+
+    def finish(call: Callable[[], object]) -> None:
+        call()
+        if torch.device(device).type == "cuda":
+            torch.cuda.synchronize(device)
+
+    return [partial(finish, call) for call in calls]
 
 
 def _milliseconds(call: Callable[[], object]) -> float:
