@@ -5,10 +5,10 @@ from functools import partial
 from itertools import product
 
 import torch
-
 from benchmarks.timing import Row, side_by_side, synchronised
-from octwave_transforms import DTCWTEdgeChannels
 from tests.direct_forms import six_channels
+
+from octwave_transforms import DTCWTEdgeChannels
 
 SIZES = ((496, 768), (1024, 512), (885, 513))
 LEVELS = {1: "one level", 2: "two levels"}

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 
 import torch
+from benchmarks.timing import Row, side_by_side, synchronised
+from tests.direct_forms import DenseUwU, with_dense_units
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from benchmarks.timing import Row, side_by_side, synchronised
 from octwave.inference.precision import AutocastInferer, Precision, has_native_bf16, place
 from octwave.networks import UwU, UwUResNet18
-from tests.direct_forms import DenseUwU, with_dense_units
 
 SIZES = ((224, 224), (160, 384), (187, 301))
 BATCH = 16

@@ -5,6 +5,7 @@ import pytest
 import pywt
 import torch
 
+from direct_forms import dense_dwt
 from octwave.networks.dwt import dwt
 from octwave.networks.filters import (
     OrthLattFilter,
@@ -23,22 +24,8 @@ def random(*shape):
     return torch.rand(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
 
-def dense_dwt(features, low):
-    """Eq. 11 and 12: a downsampled Toeplitz matrix on each side."""
-
-    def matrix(taps, size):
-        rows = [torch.nn.functional.pad(taps, (2 * row, size - 2 * row)) for row in range((size + 1) // 2)]
-        return torch.stack(rows)[:, len(taps) // 2 - 1 :][:, :size]
-
-    high = torch.stack([(-1) ** n * low[-1 - n] for n in range(len(low))])
-    rows, columns = features.shape[2:]
-    return torch.cat(
-        [matrix(a, rows) @ features @ matrix(b, columns).T for a in (low, high) for b in (low, high)], 1
-    )
-
-
 @pytest.mark.parametrize("taps", TAPS)
-@pytest.mark.parametrize("size", [(12, 20), (7, 9), (1, 2)])
+@pytest.mark.parametrize("size", [(12, 20), (7, 9), (1, 2), (28, 48), (47, 39), (26, 151), (25, 1)])
 def test_values_and_gradients_equal_the_dense_matrices(taps, size):
     inputs = random(2, 3, *size).requires_grad_(), random(taps).requires_grad_()
     found, expected = dwt(*inputs), dense_dwt(*inputs)

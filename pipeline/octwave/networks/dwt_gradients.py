@@ -1,0 +1,132 @@
+"""The wavelet transform's backward pass, which skips the zeros of its banded matrices.
+
+With `A` and `B` the matrices down and across, the bands are `A X B^T`. Given their gradient `G`, that of
+`X` is `A^T (G B)`, that of `A` is `(G B) X^T`, and that of `B` is `(A^T G)^T X`.
+
+The products with `A` and `B` are weighted sums of a few runs of memory, which `embedding_bag` computes
+about as fast as a copy and writes in any order. Those with `X` are needed only along the band, so they
+are small matrix products of a block of inputs with the window of outputs that it reaches.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch.nn.functional import embedding_bag, pad
+
+# Shorter blocks waste fewer products on zeros, but their windows overlap more.
+BLOCK_LENGTHS = range(16, 33)
+
+
+def dwt_gradients(
+    bands: torch.Tensor, features: torch.Tensor, pair: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The gradients of the features and of the (2, taps) filter pair, from that of the bands."""
+    count, channels, rows, columns = features.shape
+    plan = _plan(rows, columns, pair.shape[1], features.device)
+    down, across = plan.down, plan.across
+    bands, pixels = bands.permute(0, 2, 3, 1).contiguous(), features.permute(0, 2, 3, 1)
+    if (down.padded, across.padded) != (rows, columns):
+        pixels = pad(pixels, (0, 0, 0, across.padded - columns, 0, down.padded - rows))
+    weights_down = down.weights(pair)
+
+    half = _weighted_sums(bands.view(count, -1, 2 * channels), plan.merge_down, weights_down[:, None])
+    pair_gradient = across.pair_gradient(pixels, half, run=channels)
+
+    half = _weighted_sums(bands.view(count, -1, channels), plan.merge_across, across.weights(pair))
+    run = across.padded * channels
+    pair_gradient += down.pair_gradient(pixels, half, run)
+
+    merged = _weighted_sums(half.view(count, -1, run), plan.merge_windows, weights_down)
+    merged = merged.view(pixels.shape)[:, :rows, :columns]
+    return merged.permute(0, 3, 1, 2), pair_gradient.to(pair.dtype)
+
+
+def _weighted_sums(runs: torch.Tensor, terms: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """For each image of `runs`, (images, runs, length), add up the runs that each row of `terms` names."""
+    count, per_image, _ = runs.shape
+    starts = torch.arange(0, count * per_image, per_image, dtype=terms.dtype, device=terms.device)
+    return embedding_bag(
+        (starts[:, None] + terms.flatten()).view(-1, terms.shape[-1]),
+        runs.flatten(0, 1),
+        mode="sum",
+        per_sample_weights=weights.to(runs.dtype)
+        .expand_as(terms)
+        .flatten()
+        .repeat(count)
+        .view(-1, terms.shape[-1]),
+    )
+
+
+class _Axis:
+    """Which outputs and taps each input of one axis meets: tap `k` joins output `i` to `2i + k - margin`.
+
+    Attributes:
+        padded: The axis' length, rounded up to whole blocks.
+        sources: (padded, taps / 2), the outputs that each input feeds.
+        windows: (blocks, window), the outputs that each block of inputs feeds.
+    """
+
+    def __init__(self, length: int, taps: int, device: torch.device) -> None:
+        self.outputs, reach = (length + 1) // 2, taps // 2
+        self.block = min(length, min(BLOCK_LENGTHS, key=lambda block: -length % block))
+        self.padded = math.ceil(length / self.block) * self.block
+        shifted = torch.arange(self.padded, device=device)[:, None] + reach - 1
+
+        def nearby(inputs: torch.Tensor, count: int) -> torch.Tensor:
+            count = min(count, self.outputs)
+            first = (inputs // 2 - reach + 1).clamp(0, self.outputs - count)
+            return first + torch.arange(count, device=device)
+
+        def one_hot_taps(outputs: torch.Tensor) -> torch.Tensor:
+            return (shifted - 2 * outputs)[..., None] == torch.arange(taps, device=device)
+
+        self.sources = nearby(shifted, reach)
+        self.windows = nearby(shifted[:: self.block], (self.block + taps) // 2)
+        self._source_taps = one_hot_taps(self.sources)
+        self._window_taps = one_hot_taps(self.windows.repeat_interleave(self.block, dim=0))
+
+    def weights(self, pair: torch.Tensor) -> torch.Tensor:
+        """(padded, sources and band): the tap that joins each input to each of its sources."""
+        return (self._source_taps.to(pair.dtype) @ pair.T).flatten(1)
+
+    def pair_gradient(self, inputs: torch.Tensor, windows: torch.Tensor, run: int) -> torch.Tensor:
+        """Sum the matrices' gradient over the entries that hold each tap; `run` values lie across the axis."""
+        blocks, window = self.windows.shape
+        products = windows.view(-1, blocks, 2 * window, run) @ inputs.reshape(-1, blocks, self.block, run).mT
+        entries = products.sum(dim=0).to(torch.promote_types(products.dtype, torch.float32))
+        return entries.mT.reshape(-1, 2).T @ self._window_taps.flatten(0, 1).to(entries.dtype)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The terms of the three weighted sums, for one image.
+
+    Attributes:
+        merge_down: `A^T G`, as (rows, windows across, terms); a run holds a pixel's two bands across.
+        merge_across: `G B`, as (windows down, band down, columns, terms); a run holds one band's channels.
+        merge_windows: `A^T` times the latter, as (rows, terms); a run holds a whole row.
+    """
+
+    down: _Axis
+    across: _Axis
+    merge_down: torch.Tensor
+    merge_across: torch.Tensor
+    merge_windows: torch.Tensor
+
+
+@lru_cache(maxsize=32)
+def _plan(rows: int, columns: int, taps: int, device: torch.device) -> _Plan:
+    def numbered(*shape: int) -> torch.Tensor:
+        return torch.arange(math.prod(shape), dtype=torch.int32, device=device).view(shape)
+
+    down, across = _Axis(rows, taps, device), _Axis(columns, taps, device)
+    pairs, bands = numbered(down.outputs, across.outputs, 2), numbered(down.outputs, across.outputs, 2, 2)
+    merge_down = pairs[down.sources][:, :, across.windows.flatten()].transpose(1, 2)
+    merge_across = bands[down.windows.flatten()][:, across.sources].permute(0, 3, 1, 2, 4)
+    block = torch.arange(down.padded, device=device)[:, None] // down.block
+    merge_windows = numbered(*down.windows.shape, 2)[block, down.sources - down.windows[block, 0]]
+    return _Plan(
+        down, across, *(terms.flatten(-2).contiguous() for terms in (merge_down, merge_across, merge_windows))
+    )
