@@ -4,6 +4,7 @@ import pytorch_wavelets
 import torch
 from monai.data import MetaTensor
 
+from direct_forms import reconstruct, shrunk_bands, six_channels
 from octwave_transforms import (
     DTCWTContextChannels,
     DTCWTContextChannelsd,
@@ -16,28 +17,17 @@ def picture(rows, columns):
     return 255 * torch.rand(1, rows, columns, generator=torch.Generator().manual_seed(0))
 
 
-def direct(image, levels, threshold, *, low, directions):
-    """One forward and one inverse call of the library, from the named bands alone."""
-    low_pass, highs = pytorch_wavelets.DTCWTForward(J=levels)(image[None])
-    kept = []
-    for high in highs:
-        band = torch.view_as_complex(high.contiguous())
-        band = torch.polar((band.abs() - threshold).clamp(min=0), band.angle())
-        band[:, :, [each for each in range(6) if each not in directions]] = 0
-        kept.append(torch.view_as_real(band))
-    return pytorch_wavelets.DTCWTInverse()((low_pass * low, kept))[0, 0, : image.shape[1], : image.shape[2]]
-
-
-@pytest.mark.parametrize("size", [(32, 48), (33, 31), (50, 70)])
+@pytest.mark.parametrize("size", [(32, 48), (33, 31), (50, 70), (131, 18), (5, 3), (1, 2)])
 @pytest.mark.parametrize("levels", [1, 2, 3])
-@pytest.mark.parametrize("threshold", [0, 25.0])
+@pytest.mark.parametrize("threshold", [0, 25.0, None])
 def test_edge_channels_equal_direct_library_calls(size, levels, threshold):
     image = picture(*size)
-    whole = direct(image, levels, threshold, low=True, directions=range(6))
-    six = [direct(image, levels, threshold, low=True, directions=[each]) for each in range(6)]
+    low, highs = shrunk_bands(image, levels, threshold)
+    whole = reconstruct(low, highs, range(6), size)
+    six = list(six_channels(image, levels, threshold))
     expected = {
         1: [whole],
-        2: [whole, direct(image, levels, threshold, low=False, directions=range(6))],
+        2: [whole, reconstruct(0 * low, highs, range(6), size)],
         6: six,
         7: [whole, *(whole - each for each in six)],
     }

@@ -1,28 +1,24 @@
-"""The dual-tree complex wavelet transform of a B-scan, on pytorch-wavelets."""
+"""The dual-tree complex wavelet transform of a B-scan, equal to that of pytorch-wavelets."""
 
 import math
-import warnings
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import torch
-from torch.nn.functional import conv2d, pad
+from torch.nn.functional import pad
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-    from pytorch_wavelets import DTCWTForward, DTCWTInverse
-    from pytorch_wavelets.dtcwt.transform_funcs import INV_J2PLUS
-    from pytorch_wavelets.dwt.lowlevel import mode_to_int
-    from pytorch_wavelets.utils import symm_pad_1d
+from octwave_transforms.dtcwt_filters import bank
 
-DIRECTIONS = 6
-_SYMMETRIC = mode_to_int("symmetric")
-
-
-@cache
-def _banks(levels: int, device: torch.device) -> tuple[DTCWTForward, DTCWTInverse]:
-    return DTCWTForward(J=levels).to(device), DTCWTInverse().to(device)
+LOW, HIGH = 0, 1
+# For each direction: the filters across and down that make its real band, and which of the band's two it is.
+DIRECTIONS = (
+    (LOW, HIGH, 1),
+    (HIGH, HIGH, 1),
+    (HIGH, LOW, 1),
+    (HIGH, LOW, -1),
+    (HIGH, HIGH, -1),
+    (LOW, HIGH, -1),
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Bands:
 
     Attributes:
         low: (rows, columns), the low-pass of the two trees, interleaved.
-        highs: For each level, finest first, (directions, rows, columns, real and imaginary).
+        highs: For each level, finest first, (real and imaginary, directions, rows, columns).
         size: The image's own size; the transform pads an odd one.
     """
 
@@ -41,80 +37,95 @@ class Bands:
 
     @classmethod
     def of(cls, image: torch.Tensor, levels: int) -> "Bands":
-        forward, _ = _banks(levels, image.device)
-        with torch.autocast(image.device.type, enabled=False):
-            low, highs = forward(image[None, None])
-        return cls(low[0, 0], [high[0, 0] for high in highs], (image.shape[0], image.shape[1]))
+        low, highs = image, []
+        for level in range(levels):
+            filters = bank(level, image.device).analysis
+            low = _extended(low, level)
+            real_bands = [[down(half) for down in filters] for half in (across(low) for across in filters)]
+            low = real_bands[LOW][LOW]
+            pairs = [_complex_band(real_bands[across][down], sign) for across, down, sign in DIRECTIONS]
+            high = torch.stack([part for parts in zip(*pairs, strict=True) for part in parts])
+            highs.append(high.unflatten(0, (2, -1)).div_(math.sqrt(2)))
+        return cls(low, highs, (image.shape[0], image.shape[1]))
 
     def magnitudes(self, level: int = 0) -> torch.Tensor:
-        return torch.hypot(*self.highs[level].unbind(-1))
+        real, imaginary = self.highs[level]
+        return real.square().addcmul_(imaginary, imaginary).sqrt_()
 
     def noise_level(self) -> float:
         """The noise's deviation in a finest coefficient: the median absolute deviation over 0.6745."""
-        spread = self.highs[0][:, ::2, ::2].abs().cpu().numpy()  # a quarter of them is plenty
+        spread = self.highs[0][..., ::2, ::2].abs().cpu().numpy().ravel()  # a quarter of them is plenty
         # Painted borders and black padding hold no noise, and would pull the median to zero.
-        noisy = spread[spread > 1e-4 * spread.max()]
-        return float(np.median(noisy)) / 0.6745 if len(noisy) else 0.0
+        noisy = np.count_nonzero(spread > 1e-4 * spread.max())
+        if not noisy:
+            return 0.0
+        # One partition takes a fraction of the time of `np.median`, which makes three.
+        middle = len(spread) - (noisy + 1) // 2
+        spread.partition(middle)
+        below = spread[middle] if noisy % 2 else spread[:middle].max()
+        return float(below + spread[middle]) / 2 / 0.6745
 
     def shrunk(self, threshold: float | None) -> "Bands":
         """Soft-threshold the complex magnitudes. `None` takes the mean magnitude of the noise."""
         if threshold is None:
             threshold = math.sqrt(math.pi / 2) * self.noise_level()
-        gains = [
-            (1 - threshold / self.magnitudes(level).clamp_(min=1e-20)).clamp_(min=0)
-            for level in range(len(self.highs))
-        ]
-        highs = [high * gain[..., None] for high, gain in zip(self.highs, gains, strict=True)]
+        highs = []
+        for level, high in enumerate(self.highs):
+            gain = self.magnitudes(level).clamp_(min=1e-20).reciprocal_().mul_(-threshold).add_(1)
+            highs.append(high * gain.clamp_(min=0))
         return Bands(self.low, highs, self.size)
 
-    def parts(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The inverse transform of the low-pass alone, and of each direction alone.
+    def smooth(self) -> torch.Tensor:
+        """The inverse transform of the low-pass alone.
 
-        The inverse is linear, so that of any set of bands is a sum of these.
+        The inverse is linear, so that of any set of bands is a sum of this and some of `edges`.
         """
-        _, inverse = _banks(len(self.highs), self.low.device)
-        with torch.autocast(self.low.device.type, enabled=False):
-            images = _finest_inverse(inverse, self._finest_low_passes(inverse), self.highs[0])
-        images = images[:, : self.size[0], : self.size[1]]
-        directions = images[-DIRECTIONS:]
-        return images[:1], directions + images[1:-DIRECTIONS] if len(self.highs) > 1 else directions
+        image = self.low
+        for level in reversed(range(len(self.highs))):
+            image = self._undo(level, image, LOW, LOW)
+        return image
 
-    def _finest_low_passes(self, bank: DTCWTInverse) -> torch.Tensor:
-        """Undo the deeper levels: for the low-pass alone and, if there are any, for each direction alone."""
-        if len(self.highs) == 1:
-            return self.low[None]
-        keep = torch.eye(1 + DIRECTIONS, device=self.low.device)
-        lows = (keep[:, 0, None, None] * self.low)[None]
-        for level in range(len(self.highs) - 1, 0, -1):
-            highs = (keep[:, 1:, None, None, None] * self.highs[level])[None]
-            lows = INV_J2PLUS.apply(lows, highs, bank.g0a, bank.g1a, bank.g0b, bank.g1b, 2, -1, _SYMMETRIC)
-            # The forward transform added a line on each side where a size was no multiple of four.
-            rows, columns = (2 * size for size in self.highs[level - 1].shape[1:3])
-            top, left = (lows.shape[2] - rows) // 2, (lows.shape[3] - columns) // 2
-            lows = lows[:, :, top : top + rows, left : left + columns]
-        return lows[0]
+    def edges(self, direction: int) -> torch.Tensor:
+        """The inverse transform of one direction alone.
+
+        A direction lies in just one real band of each level, so it needs one filter across and one down.
+        A full inverse would spend six filters, mostly on zeros.
+        """
+        across, down, sign = DIRECTIONS[direction]
+        image = None
+        for level in reversed(range(len(self.highs))):
+            detail = self._undo(level, _real_band(self.highs[level][:, direction], sign), across, down)
+            image = detail if image is None else detail.add_(self._undo(level, image, LOW, LOW))
+        assert image is not None
+        return image
+
+    def _undo(self, level: int, band: torch.Tensor, across: int, down: int) -> torch.Tensor:
+        """One real band's share of the level's input, without the lines that `_extended` added."""
+        filters = bank(level, band.device).synthesis
+        plane = filters[down](filters[across](band))
+        rows, columns = [2 * size for size in self.highs[level - 1].shape[2:]] if level else self.size
+        top, left = (plane.shape[0] - rows) // 2, (plane.shape[1] - columns) // 2
+        return plane[top : top + rows, left : left + columns]
 
 
-def _finest_inverse(bank: DTCWTInverse, lows: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
-    """Undo level one for each low-pass and each direction apart, in one separable pass.
+def _extended(plane: torch.Tensor, level: int) -> torch.Tensor:
+    """Repeat the border up to an even size for the finest level, and a multiple of four for the others."""
+    rows, columns = (-size % (4 if level else 2) for size in plane.shape)
+    sides = (columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2)
+    return pad(plane[None], sides, mode="replicate")[0] if rows or columns else plane
 
-    A direction lies in just one of the real bands LH, HH and HL, so it needs one filter down and one
-    across. A full inverse for each would spend six filters, mostly on zeros.
-    """
-    count, rows, columns = lows.shape
-    real, imaginary = (high.permute(1, 2, 0, 3) / math.sqrt(2)).unbind(-1)
-    sign = high.new_tensor([1, 1, 1, -1, -1, -1])
-    planes = lows.new_empty(rows, columns, count + DIRECTIONS)
-    planes[..., :count] = lows.permute(1, 2, 0)
-    planes[0::2, 0::2, count:], planes[0::2, 1::2, count:] = real, imaginary
-    planes[1::2, 0::2, count:], planes[1::2, 1::2, count:] = sign * imaginary, -sign * real
 
-    g0, g1 = bank.g0o.flatten(), bank.g1o.flatten()
-    margin = len(g0) // 2
-    g1 = pad(g1, (margin - len(g1) // 2,) * 2)
-    down = torch.stack([g0] * count + [g1, g1, g0, g0, g1, g1])
-    across = torch.stack([g0] * count + [g0, g1, g1, g1, g1, g0])
-    for axis, size in enumerate((rows, columns)):
-        planes = planes.index_select(axis, torch.as_tensor(symm_pad_1d(size, margin), device=planes.device))
-    images = conv2d(planes[None].permute(0, 3, 1, 2), down[:, None, :, None], groups=len(down))
-    return conv2d(images, across[:, None, None, :], groups=len(across))[0]
+def _complex_band(band: torch.Tensor, sign: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """One of a real band's two directions, times the root of 2: sums and differences of its four trees."""
+    return band[0::2, 0::2].sub(band[1::2, 1::2], alpha=sign), band[0::2, 1::2].add(
+        band[1::2, 0::2], alpha=sign
+    )
+
+
+def _real_band(parts: torch.Tensor, sign: int) -> torch.Tensor:
+    """The real band that holds only this direction, from its real and imaginary parts."""
+    real, imaginary = parts / math.sqrt(2)
+    even_rows, odd_rows = (real, imaginary), (imaginary, -real) if sign > 0 else (-imaginary, real)
+    return torch.cat([torch.stack(each, dim=2).flatten(1) for each in (even_rows, odd_rows)], dim=1).view(
+        2 * len(real), -1
+    )

@@ -1,11 +1,13 @@
 """The fluid paper's edge-based inputs: reconstructions from soft-thresholded DTCWT bands."""
 
+from functools import reduce
+
 import torch
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import Transform
 
 from octwave_transforms._base import Twin, float_pixels, with_meta
-from octwave_transforms.dtcwt import Bands
+from octwave_transforms.dtcwt import DIRECTIONS, Bands
 
 
 class DTCWTEdgeChannels(Transform):
@@ -44,16 +46,19 @@ class DTCWTEdgeChannels(Transform):
         self.threshold = threshold
 
     def __call__(self, img: NdarrayOrTensor) -> torch.Tensor:
-        return with_meta(torch.cat([self._expand(bscan) for bscan in float_pixels(img)]), img)
+        planes = [plane for bscan in float_pixels(img) for plane in self._expand(bscan)]
+        return with_meta(torch.stack(planes), img)
 
-    def _expand(self, bscan: torch.Tensor) -> torch.Tensor:
-        smooth, directions = Bands.of(bscan, self.levels).shrunk(self.threshold).parts()
+    def _expand(self, bscan: torch.Tensor) -> list[torch.Tensor]:
+        bands = Bands.of(bscan, self.levels).shrunk(self.threshold)
+        smooth, directions = bands.smooth(), map(bands.edges, range(len(DIRECTIONS)))
         if self.channels == 6:
-            return smooth + directions
-        edges = directions.sum(dim=0, keepdim=True)
-        if self.channels == 1:
-            return smooth + edges
-        return torch.cat([smooth + edges, edges if self.channels == 2 else edges - directions])
+            return [each.add_(smooth) for each in directions]
+        apart = list(directions)
+        edges = reduce(torch.add, apart)
+        if self.channels == 7:
+            return [smooth + edges, *(edges - each for each in apart)]
+        return [smooth + edges, edges][: self.channels]
 
 
 class DTCWTEdgeChannelsd(Twin):

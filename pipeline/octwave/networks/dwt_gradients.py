@@ -92,7 +92,7 @@ class _Axis:
         return (self._source_taps.to(pair.dtype) @ pair.T).flatten(1)
 
     def pair_gradient(self, inputs: torch.Tensor, windows: torch.Tensor, run: int) -> torch.Tensor:
-        """Sum the matrices' gradient over the entries that hold each tap; `run` values lie across the axis."""
+        """Sum the matrix gradient over the entries that hold each tap. A position holds `run` values."""
         blocks, window = self.windows.shape
         products = windows.view(-1, blocks, 2 * window, run) @ inputs.reshape(-1, blocks, self.block, run).mT
         entries = products.sum(dim=0).to(torch.promote_types(products.dtype, torch.float32))
