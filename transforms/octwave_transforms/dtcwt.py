@@ -41,7 +41,8 @@ class Bands:
         for level in range(levels):
             filters = bank(level, image.device).analysis
             low = _extended(low, level)
-            real_bands = [[down(half) for down in filters] for half in (across(low) for across in filters)]
+            halves = [each.across(low) for each in filters]
+            real_bands = [[each.down(half) for each in filters] for half in halves]
             low = real_bands[LOW][LOW]
             pairs = [_complex_band(real_bands[across][down], sign) for across, down, sign in DIRECTIONS]
             high = torch.stack([part for parts in zip(*pairs, strict=True) for part in parts])
@@ -102,7 +103,7 @@ class Bands:
     def _undo(self, level: int, band: torch.Tensor, across: int, down: int) -> torch.Tensor:
         """One real band's share of the level's input, without the lines that `_extended` added."""
         filters = bank(level, band.device).synthesis
-        plane = filters[down](filters[across](band))
+        plane = filters[down].down(filters[across].across(band))
         rows, columns = [2 * size for size in self.highs[level - 1].shape[2:]] if level else self.size
         top, left = (plane.shape[0] - rows) // 2, (plane.shape[1] - columns) // 2
         return plane[top : top + rows, left : left + columns]
@@ -123,9 +124,7 @@ def _complex_band(band: torch.Tensor, sign: int) -> tuple[torch.Tensor, torch.Te
 
 
 def _real_band(parts: torch.Tensor, sign: int) -> torch.Tensor:
-    """The real band that holds only this direction, from its real and imaginary parts."""
+    """The real band that holds only this direction, as (rows, even and odd, columns / 2)."""
     real, imaginary = parts / math.sqrt(2)
-    even_rows, odd_rows = (real, imaginary), (imaginary, -real) if sign > 0 else (-imaginary, real)
-    return torch.cat([torch.stack(each, dim=2).flatten(1) for each in (even_rows, odd_rows)], dim=1).view(
-        2 * len(real), -1
-    )
+    odd_rows = (imaginary, -real) if sign > 0 else (-imaginary, real)
+    return torch.stack([real, imaginary, *odd_rows], dim=1).view(2 * len(real), 2, -1)

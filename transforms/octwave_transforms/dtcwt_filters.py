@@ -7,7 +7,7 @@ Each of its filters is linear and periodic, so one block of its impulse response
 import math
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import torch
@@ -33,23 +33,35 @@ class BlockFilter:
         self.step = BLOCK * _PROBE // len(responses)
         self.margin = _PROBE // 2 - first
 
-    def __call__(self, plane: torch.Tensor) -> torch.Tensor:
-        """Filter each row, and transpose. The product transposes for free, and a second call undoes it."""
-        length, window = plane.shape[1], self.matrix.shape[1]
-        blocks = math.ceil(length / self.step)
-        end = (blocks - 1) * self.step + window - self.margin
-        padded = torch.cat([_mirrored(plane, -self.margin, 0), plane, _mirrored(plane, length, end)], dim=1)
-        windows = padded.unfold(1, window, self.step).permute(1, 2, 0)
+    def across(self, plane: torch.Tensor) -> torch.Tensor:
+        """Filter each row of (rows, columns), or of (rows, even and odd, columns / 2).
+
+        The gather interleaves the latter at no cost.
+        """
+        phases, plane = math.prod(plane.shape[1:-1]), plane.flatten(1)
+        windows = self._windows(plane, axis=1, phases=phases)
         with torch.autocast(plane.device.type, enabled=False):
-            products = torch.bmm(self.matrix.expand(blocks, -1, -1), windows)
-        return products.flatten(0, 1)[: length * BLOCK // self.step]
+            return (windows @ self.matrix.T).flatten(1)[:, : plane.shape[1] * BLOCK // self.step]
+
+    def down(self, plane: torch.Tensor) -> torch.Tensor:
+        """Filter each column of (rows, columns)."""
+        windows = self._windows(plane, axis=0, phases=1)
+        with torch.autocast(plane.device.type, enabled=False):
+            return (self.matrix @ windows).flatten(0, 1)[: plane.shape[0] * BLOCK // self.step]
+
+    def _windows(self, plane: torch.Tensor, axis: int, phases: int) -> torch.Tensor:
+        """The plane with one axis cut into (blocks, the inputs that a block needs)."""
+        inputs = _window_inputs(self, plane.shape[axis], phases)
+        return plane.index_select(axis, inputs.flatten()).unflatten(axis, inputs.shape)
 
 
-def _mirrored(plane: torch.Tensor, start: int, stop: int) -> torch.Tensor:
-    """Columns beyond the plane's border, which a narrow plane reflects more than once."""
-    period = 2 * plane.shape[1]
-    columns = torch.arange(start, stop, device=plane.device) % period
-    return plane.index_select(1, torch.minimum(columns, period - 1 - columns))
+@lru_cache(maxsize=256)
+def _window_inputs(of: BlockFilter, length: int, phases: int) -> torch.Tensor:
+    """Where each block's inputs are stored. Those beyond a border reflect, on a short axis many times."""
+    starts = torch.arange(0, length, of.step) - of.margin
+    positions = (starts[:, None] + torch.arange(of.matrix.shape[1])) % (2 * length)
+    positions = torch.minimum(positions, 2 * length - 1 - positions)
+    return (positions % phases * (length // phases) + positions // phases).to(of.matrix.device)
 
 
 class Bank(NamedTuple):
