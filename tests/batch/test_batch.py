@@ -4,9 +4,11 @@ from dataclasses import replace
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pydicom
 import pytest
 import tifffile
+import torch
 from PIL import Image
 
 import octwave
@@ -94,6 +96,19 @@ def test_an_error_in_the_network_does_not_spoil_the_next_scan(segment, tmp_path,
     widths = {"a": 128, "b": 100, "c": 128}
     segment(*(save(tmp_path / f"{name}.png", square_lesion(shape=(96, n))) for name, n in widths.items()))
     assert list(summary(tmp_path / "out").irf_px) == ["64", "", "64"]
+
+
+def test_threads_change_no_result(segmenter, tmp_path):
+    scans = [save(tmp_path / f"{n}.png", simulate(n, (1, 90 + 7 * n, 163)).pixels[0]) for n in range(6)]
+    scans.insert(2, write_opt(tmp_path / "volume.dcm", Exam(simulate(0, (9, 97, 163)).pixels)))
+    usual, tables = torch.get_num_threads(), []
+    for threads in (1, 4, usual):
+        torch.set_num_threads(threads)
+        octwave.segment(scans, tmp_path / str(threads), model=segmenter.model)
+        assert torch.get_num_threads() == threads
+        tables.append(summary(tmp_path / str(threads)))
+    assert list(tables[0].scan) == list(map(str, scans)) and "0" not in set(tables[0].srf_px)
+    pd.testing.assert_frame_equal(*tables[:2])
 
 
 def test_a_wildcards_odd_files_cost_nothing_else(segment, tmp_path):

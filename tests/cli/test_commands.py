@@ -27,6 +27,16 @@ print("torch" in sys.modules)
     assert all(name in listed for name in ("train", "evaluate", "segment", "classify", "inspect", "demo"))
 
 
+def test_segment_loads_no_library_that_only_training_needs(tmp_path):
+    scan = save(tmp_path / "a.png", square_lesion())
+    script = (
+        "import atexit, sys, octwave.cli; atexit.register(lambda: print(*sys.modules)); octwave.cli.main()"
+    )
+    done = run([sys.executable, "-c", script, "segment", scan, "-o", tmp_path / "out"])
+    assert done.returncode == 0
+    assert {"monai", "mlflow", "ignite", "sklearn", "matplotlib"} & set(done.stdout.split()) == {"monai"}
+
+
 def test_inspect_says_what_a_scan_is_read_as(tmp_path):
     volume = write_vol(tmp_path / "a.vol", Exam(square_lesion(shape=(3, 96, 128)), eye="OS"))
     info = json.loads(command("inspect", volume, "--json").stdout)

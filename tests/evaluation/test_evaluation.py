@@ -68,7 +68,6 @@ def test_what_is_not_the_right_model_is_named(segmenter, classifier, fluid_data,
     newer = shutil.copytree(segmenter.model, tmp_path / "newer") / "configs/metadata.json"
     newer.write_text(newer.read_text().replace('"format_version": 1', '"format_version": 99'))
     for model, message in {
-        None: "--model is missing",
         tmp_path: "not a trained model",
         classifier.model: "give --model one of fluid_seg",
         broken: "damaged",

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,9 @@ def test_a_reloaded_model_reproduces_its_validation_score(segmenter, classifier,
     assert history.val_log_loss.idxmin() == classifier.card.best_epoch
 
 
-def test_one_seed_gives_one_result_even_if_interrupted(train, monkeypatch, tmp_path, capsys):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_one_seed_gives_one_result_even_if_interrupted(train, workers, monkeypatch, tmp_path, capsys):
+    train = partial(train, workers=workers)
     unbroken = train("unbroken", epochs=3)
     assert not same_weights(unbroken, train("other", epochs=3, seed=1))
     add_loss = History._add_loss

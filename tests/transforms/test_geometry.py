@@ -4,7 +4,15 @@ import pywt
 import torch
 
 from octwave.phantom import simulate
-from octwave_transforms import EnergyCrop, EnergyCropd, RetinaCropd, WaveletDenoise, WaveletDenoised
+from octwave_transforms import (
+    EnergyCrop,
+    EnergyCropd,
+    ResampleToPixel,
+    ResampleToPixeld,
+    RetinaCropd,
+    WaveletDenoise,
+    WaveletDenoised,
+)
 
 
 @pytest.mark.parametrize(
@@ -60,3 +68,26 @@ def test_the_inverse_of_denoising_puts_a_spot_back_in_place(wavelet):
     assert back.shape == spot.shape
     centre = [float((back * axis).sum() / back.sum()) for axis in (rows, columns)]
     assert centre == pytest.approx([25, 50], abs=0.6)
+
+
+@pytest.mark.parametrize(
+    ("pixel_mm", "size"),
+    [
+        ((0.002, 0.024), (50, 122)),
+        ((0.002, 0), (50, 61)),
+        ((0.0044, 0.011), (100, 61)),
+        ((0.4, 0), (400, 61)),
+    ],
+)
+def test_only_axes_of_a_known_and_different_pixel_size_are_resampled(pixel_mm, size):
+    assert ResampleToPixel((0.004, 0.012))(np.zeros((1, 100, 61)), pixel_mm).shape == (1, *size)
+
+
+def test_a_resampled_mask_stays_on_its_lesion_and_comes_back():
+    mask = np.zeros((1, 100, 61), np.uint8)
+    mask[:, 20:60, 10:31] = 2
+    transform = ResampleToPixeld("image", (0.004, 0.012))
+    resampled = transform({"image": mask.astype(float), "label": mask, "pixel_mm": (0.002, 0.024)})
+    np.testing.assert_array_equal(resampled["label"], mask[:, ::2].repeat(2, axis=2))
+    restored = np.asarray(transform.inverse(resampled)["image"])
+    assert np.count_nonzero((restored > 1) != mask.astype(bool)) <= 4

@@ -14,7 +14,7 @@ from octwave.data.fingerprints import Fingerprint
 from octwave.errors import InputError
 from octwave.files import read_json
 from octwave.inference.pipeline import Pipeline
-from octwave.inference.precision import fold_batch_norms, place
+from octwave.inference.precision import place
 from octwave.measure.uncertainty import Factors
 
 FORMAT_VERSION = 1
@@ -121,4 +121,4 @@ def load_weights(network: nn.Module, model: Path, device: str) -> nn.Module:
         network.load_state_dict(read_weights(model))
     except RuntimeError as error:
         raise InputError(f"{model / WEIGHTS} is from another network; copy the model again") from error
-    return place(fold_batch_norms(network), device)
+    return place(network, device).eval()

@@ -1,14 +1,12 @@
 """The device and number format that this machine runs fastest."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, Literal
 
 import torch
 from monai.inferers import Inferer
 from monai.utils import convert_to_tensor
 from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 Precision = Literal["auto", "bf16", "fp32"]
 
@@ -22,15 +20,6 @@ def has_native_bf16(device: torch.device) -> bool:
 
 def place(network: nn.Module, device: str) -> nn.Module:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def fold_batch_norms(network: nn.Module) -> nn.Module:
-    """Merge each batch norm of a sequence into the convolution before it. Only for inference."""
-    for layers in [module for module in network.eval().modules() if isinstance(module, nn.Sequential)]:
-        for index, (first, second) in enumerate(pairwise(list(layers))):
-            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
-                layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
-    return network
 
 
 class AutocastInferer(Inferer):

@@ -67,7 +67,7 @@ def bounding_box(found: np.ndarray) -> tuple[slice, ...] | None:
         if not hits.size:
             return None
         box.append(slice(hits[0], hits[-1] + 1))
-        found = found[box[-1]].any(axis=0)
+        found = np.asarray(found[box[-1]].any(axis=0))
     return tuple(box)
 
 
