@@ -20,7 +20,7 @@ def rows(device: str = "cpu") -> Iterator[Row]:
         image = torch.rand(1, height, width, generator=torch.Generator().manual_seed(0)).to(device)
         direct = partial(six_channels, image, levels, threshold)
         fast = partial(DTCWTEdgeChannels(6, levels, threshold), image)
-        baseline, ours = side_by_side(*synchronised(device, direct, fast), rounds=5)
+        baseline, ours = side_by_side(*synchronised(device, direct, fast))
         yield Row(
             f"Six-channel DTCWT, {height} x {width}, {LEVELS[levels]}, {THRESHOLDS[threshold]} threshold",
             baseline,

@@ -1,6 +1,6 @@
 """The tunable wavelet units and their ResNet18, against the paper's dense matrices."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 
 import torch
@@ -14,7 +14,7 @@ from octwave.networks import UwU, UwUResNet18
 
 SIZES = ((224, 224), (160, 384), (187, 301))
 BATCH = 16
-ROUNDS = 3
+UNIT_ROUNDS, STEP_ROUNDS = 9, 5
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
@@ -34,11 +34,11 @@ def _unit_row(images: torch.Tensor, precision: Precision) -> Row:
     sites = [(unit, features.to(dtype)) for unit, features in _sites(images)]
     dense = [(DenseUwU(deepcopy(unit)), features.contiguous()) for unit, features in sites]
     fast = [(place(unit, device), each.contiguous(memory_format=torch.channels_last)) for unit, each in sites]
-    baseline, ours = side_by_side(*synchronised(device, _passes(dense), _passes(fast)), rounds=ROUNDS)
+    baseline, ours = side_by_side(*synchronised(device, _passes(dense), _passes(fast)), rounds=UNIT_ROUNDS)
     return Row(f"Seven UwU units, forward and backward, {_shape(images)}, {precision}", baseline, ours)
 
 
-def _sites(images: torch.Tensor) -> list[tuple[nn.Module, torch.Tensor]]:
+def _sites(images: torch.Tensor) -> list[tuple[UwU, torch.Tensor]]:
     """Each unit of the network, with the features that reach it."""
     network, sites = UwUResNet18().to(images.device), []
     units = [module for module in network.modules() if isinstance(module, UwU)]
@@ -50,7 +50,7 @@ def _sites(images: torch.Tensor) -> list[tuple[nn.Module, torch.Tensor]]:
     return sites
 
 
-def _passes(sites: list[tuple[nn.Module, torch.Tensor]]) -> Callable[[], None]:
+def _passes(sites: Sequence[tuple[nn.Module, torch.Tensor]]) -> Callable[[], None]:
     def run() -> None:
         for unit, features in sites:
             with torch.autocast(features.device.type, torch.bfloat16, features.dtype == torch.bfloat16):
@@ -71,7 +71,7 @@ def _training_rows(images: torch.Tensor, precisions: list[Precision]) -> Iterato
     steps = [_step(lambda: paper(images), torch.optim.Adam(paper.parameters()))]
     for precision in precisions:
         steps += [our_step(UwUResNet18(), precision), our_step(UwUResNet18(unit="plain"), precision)]
-    baseline, *times = side_by_side(*synchronised(device, *steps), rounds=ROUNDS)
+    baseline, *times = side_by_side(*synchronised(device, *steps), rounds=STEP_ROUNDS)
     for precision, ours, plain in zip(precisions, times[::2], times[1::2], strict=True):
         yield Row(
             f"UwU-ResNet18 training step, {_shape(images)}, {precision}",

@@ -1,9 +1,12 @@
+from copy import deepcopy
+
 import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
 from monai.networks.nets import resnet18
 
+from direct_forms import with_dense_units
 from octwave import InputError
 from octwave.networks import TransUNet, UwU, UwUResNet18
 from octwave.networks.filters import OrthLattFilter, PRRelaxFilter
@@ -23,6 +26,21 @@ def test_gradients_reach_every_filter(unit, taps):
     filters = [value for name, value in network.named_parameters() if "low_pass" in name]
     assert (logits.shape, len(filters)) == ((2, 5), 7)
     assert all(value.grad.abs().sum() > 0 for value in filters)
+
+
+@pytest.mark.parametrize("unit", ["orthlatt", "pr_relax"])
+def test_the_network_and_its_gradients_equal_the_papers_form(unit):
+    torch.manual_seed(0)
+    network, images = UwUResNet18(unit=unit).double(), torch.rand(2, 1, 45, 83, dtype=torch.float64)
+    for module in network.modules():
+        if isinstance(module, UwU):
+            module.mix.reset_parameters()  # a new unit ignores the detail bands
+    results = []
+    for form in (network, with_dense_units(deepcopy(network))):
+        logits = form(images)
+        logits.square().sum().backward()
+        results.append([logits, {name: value.grad for name, value in form.named_parameters()}])
+    torch.testing.assert_close(*results)
 
 
 def test_the_options_set_the_units_and_filters():

@@ -25,9 +25,10 @@ def random(*shape):
 
 
 @pytest.mark.parametrize("taps", TAPS)
-@pytest.mark.parametrize("size", [(12, 20), (7, 9), (1, 2), (28, 48), (47, 39), (26, 151), (25, 1)])
-def test_values_and_gradients_equal_the_dense_matrices(taps, size):
-    inputs = random(2, 3, *size).requires_grad_(), random(taps).requires_grad_()
+@pytest.mark.parametrize("size", [(12, 20), (7, 9), (1, 2), (32, 48), (47, 39), (34, 151), (25, 1)])
+def test_values_and_gradients_equal_the_dense_matrices(taps, size, monkeypatch):
+    monkeypatch.setattr("octwave.networks.dwt_gradients.CPU_CHUNK", 10_000)  # some sizes take several
+    inputs = random(3, 3, *size).requires_grad_(), random(taps).requires_grad_()
     found, expected = dwt(*inputs), dense_dwt(*inputs)
     torch.testing.assert_close(found, expected)
     weights = random(*found.shape)

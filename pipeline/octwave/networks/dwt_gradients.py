@@ -17,46 +17,53 @@ from torch.nn.functional import embedding_bag, pad
 
 # Shorter blocks waste fewer products on zeros, but their windows overlap more.
 BLOCK_LENGTHS = range(16, 33)
+# How many input values to take at a time. On a CPU, temporaries this small stay in the cache, and the
+# allocator reuses them instead of mapping fresh pages. A GPU wants few launches, within int32 indices.
+CPU_CHUNK, GPU_CHUNK = 3_000_000, 100_000_000
 
 
 def dwt_gradients(
     bands: torch.Tensor, features: torch.Tensor, pair: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The gradients of the features and of the (2, taps) filter pair, from that of the bands."""
-    count, channels, rows, columns = features.shape
-    plan = _plan(rows, columns, pair.shape[1], features.device)
+    images = max(1, (CPU_CHUNK if features.is_cpu else GPU_CHUNK) // math.prod(features.shape[1:]))
+    gradient, pair_gradient = torch.empty_like(features), torch.zeros_like(pair)
+    chunks = (each.permute(0, 2, 3, 1).split(images) for each in (gradient, bands, features))
+    for target, chunk_bands, pixels in zip(*chunks, strict=True):
+        of_pixels, of_pair = _chunk_gradients(chunk_bands.contiguous(), pixels, pair)
+        target.copy_(of_pixels)
+        pair_gradient += of_pair
+    return gradient, pair_gradient
+
+
+def _chunk_gradients(
+    bands: torch.Tensor, pixels: torch.Tensor, pair: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """`dwt_gradients` of a few images, as (images, rows, columns, channels)."""
+    count, rows, columns, channels = pixels.shape
+    plan = _plan(rows, columns, pair.shape[1], pixels.device)
     down, across = plan.down, plan.across
-    bands, pixels = bands.permute(0, 2, 3, 1).contiguous(), features.permute(0, 2, 3, 1)
     if (down.padded, across.padded) != (rows, columns):
         pixels = pad(pixels, (0, 0, 0, across.padded - columns, 0, down.padded - rows))
-    weights_down = down.weights(pair)
+    weights_down, row = down.weights(pair), across.padded * channels
 
     half = _weighted_sums(bands.view(count, -1, 2 * channels), plan.merge_down, weights_down[:, None])
     pair_gradient = across.pair_gradient(pixels, half, run=channels)
 
     half = _weighted_sums(bands.view(count, -1, channels), plan.merge_across, across.weights(pair))
-    run = across.padded * channels
-    pair_gradient += down.pair_gradient(pixels, half, run)
+    pair_gradient += down.pair_gradient(pixels, half, run=row)
 
-    merged = _weighted_sums(half.view(count, -1, run), plan.merge_windows, weights_down)
-    merged = merged.view(pixels.shape)[:, :rows, :columns]
-    return merged.permute(0, 3, 1, 2), pair_gradient.to(pair.dtype)
+    merged = _weighted_sums(half.view(count, -1, row), plan.merge_windows, weights_down)
+    return merged.view(pixels.shape)[:, :rows, :columns], pair_gradient
 
 
 def _weighted_sums(runs: torch.Tensor, terms: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     """For each image of `runs`, (images, runs, length), add up the runs that each row of `terms` names."""
     count, per_image, _ = runs.shape
     starts = torch.arange(0, count * per_image, per_image, dtype=terms.dtype, device=terms.device)
-    return embedding_bag(
-        (starts[:, None] + terms.flatten()).view(-1, terms.shape[-1]),
-        runs.flatten(0, 1),
-        mode="sum",
-        per_sample_weights=weights.to(runs.dtype)
-        .expand_as(terms)
-        .flatten()
-        .repeat(count)
-        .view(-1, terms.shape[-1]),
-    )
+    indices = (starts[:, None] + terms.flatten()).view(-1, terms.shape[-1])
+    weights = weights.to(runs.dtype).expand_as(terms).flatten().repeat(count).view_as(indices)
+    return embedding_bag(indices, runs.flatten(0, 1), mode="sum", per_sample_weights=weights)
 
 
 class _Axis:
