@@ -113,6 +113,8 @@ class Retina:
         if chance.happens(0.35):  # with age, and on coarser scanners, the outer bands merge
             self.fade(Layer.SEGMENTS, Layer.IZ, 0.75, 0.7 + 0.3 * self.noise(0.4))
         self.opacity[Layer.RPE] *= chance.scale(0.5, 1.6) * (1 + roughness * self.noise(0.04))
+        if chance.happens(0.4):  # the surface glints
+            self.brightness[Layer.NFL] *= 1 + 0.2 * (self.noise(chance.scale(0.03, 0.2)) - 0.5).clip(0)
         if chance.happens(0.3):  # Henle's fibres light up where the beam meets them squarely
             self.brightness[Layer.HENLE] += 0.08 * self.noise(1.2).clip(-0.5, 2)
         if chance.happens(0.2):  # a very dark ONL, which is no fluid

@@ -112,7 +112,7 @@ def hole(retina: Retina) -> None:
         flare = np.where(depth < -0.2, 0.3 * (depth + 0.2) ** 2, 0.7 * undercut * (depth + 0.2) ** 2)
         outside = distance - neck - flare + 0.008 * canvas.noise(0.03, 0.05)
         reach = canvas.inside(Layer.NFL, floor)
-        wall = reach & (outside < 0.07) & (canvas.labels > 0)
+        wall = (canvas.z < canvas.top[floor + 1] + 0.03) & (outside < 0.07) & (canvas.labels > 0)
         canvas.blend(wall, 0.48)
         canvas.blend(reach * (0.5 - outside / 0.015), 0, opacity=0)
         canvas.labels[wall] = 0

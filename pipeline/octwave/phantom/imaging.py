@@ -22,7 +22,7 @@ def photograph(canvas: Canvas, device: Chance, noise: np.random.Generator) -> np
     brightness *= _light(canvas, device)
 
     frames = device.scale(1, 5) if device.happens(0.45) else device.scale(4, 40)
-    floor = device.between(0.13, 0.27) ** 4
+    floor = device.between(0.13, 0.255) ** 4
     speckle = noise.standard_gamma(frames, brightness.shape, np.float32) / frames
     intensity = (np.square(np.square(brightness)) + floor) * speckle
     grey = _display(intensity, floor, brightness <= np.percentile(brightness[::3, ::3], 5), device)

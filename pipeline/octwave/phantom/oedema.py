@@ -211,9 +211,11 @@ def _paint_cysts(canvas: Canvas, rows: list[Row]) -> None:
     share = (0.55 + deepest / softness).clip(0, 1) * (
         1 - septa_show * (0.5 - from_septum / (0.5 * softness)).clip(0, 1)
     )
+    in_retina = canvas.inside(Layer.GCL, Layer.ONL)
+    # Compressed tissue walls a cyst, so that it shows even in a very dark layer.
+    canvas.blend(in_retina * (1 + deepest / WALL_RANGE) * 1.5, np.maximum(canvas.brightness, 0.38))
     grey = chance.between(0.22, 0.34) if chance.happens(0.6) else chance.between(0.08, 0.24)
     fluid = np.minimum(grey + chance.between(0, 0.1) * turbidity, 0.8 * canvas.brightness).clip(0)
-    in_retina = canvas.inside(Layer.GCL, Layer.ONL)
     canvas.blend(share * in_retina, fluid, opacity=0.1)
     # Graders draw just outside a cyst, and straight across the thin septa of a cluster.
     canvas.labels[in_retina & (deepest > -0.0015) & (from_septum * septa_show > -0.0065)] = IRF_LABEL
