@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from octwave.inference.precision import AutocastInferer, Precision, has_native_bf16, place
 from octwave.networks import UwU, UwUResNet18
 
-SIZES = ((224, 224), (160, 384), (187, 301))
+SIZES = ((224, 224), (160, 384), (203, 277))
 BATCH = 16
 UNIT_ROUNDS, STEP_ROUNDS = 9, 5
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16}
