@@ -24,7 +24,7 @@ from pydantic import (
 from octwave.bundle.templates import shipped_model
 from octwave.data.channels import CHANNEL_COUNTS, EDGE_BASED
 from octwave.errors import combined
-from octwave.inference.precision import Precision
+from octwave.inference.precision import Precision, best_device
 from octwave.io.geometry import parse_eye, real_spacing
 from octwave.io.scan import Eye, Side, Spacing
 from octwave.networks.resnet import Unit
@@ -68,7 +68,7 @@ def _square(value: Any) -> Any:
 
 def _device(name: str) -> str:
     if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        return best_device()
     try:
         torch.zeros(1, device=name)
     except Exception as error:

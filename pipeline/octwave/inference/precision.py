@@ -11,6 +11,10 @@ from torch import nn
 Precision = Literal["auto", "bf16", "fp32"]
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 is several times slower than fp32."""
     if device.type == "cuda":

@@ -94,8 +94,11 @@ def hyaloid(retina: Retina) -> None:
             depth += attached * (canvas.top[0] - depth)
         depth = np.minimum(depth, canvas.top[0])
         canvas.blend(canvas.z < depth, chance.between(0, 0.24) * (1 + 0.2 * canvas.noise(0.12, 0.5)))
-        brightness = chance.between(0.25, 0.52) * (1 + 0.2 * retina.noise(0.3))
-        canvas.line(depth, chance.scale(0.004, 0.013), brightness)
+        brightness = chance.between(0.25, 0.7) * (1 + 0.2 * retina.noise(0.3))
+        canvas.line(depth, chance.scale(0.004, 0.02), brightness)
+        if chance.happens(0.3):  # a second sheet, or a mirror image, which closes a dark space
+            arch = chance.between(0.1, 0.5) * retina.dome(retina.somewhere(), chance.scale(0.6, 2.5)) ** 0.6
+            canvas.line(depth - arch, chance.scale(0.006, 0.05), chance.between(0.25, 0.6))
 
 
 def hole(retina: Retina) -> None:
@@ -129,3 +132,10 @@ def disc(retina: Retina) -> None:
     retina.fade(Layer.SCLERA, Layer.SCLERA, chance.between(0.4, 0.7), 2 * head)
     retina.fade(Layer.NFL, Layer.NFL, chance.between(0.55, 0.75), 2 * head)
     retina.opacity[Layer.NFL] += head * (1 + 5 * retina.noise(0.1).clip(0))
+
+    @retina.paint
+    def lumens(canvas: Canvas) -> None:
+        darkness = (
+            2 * (canvas.noise(0.12, 0.14) - chance.between(0.6, 2)) * head * (canvas.z > canvas.top[0] + 0.03)
+        )
+        canvas.blend(darkness, np.minimum(canvas.brightness, chance.between(0.15, 0.4)))

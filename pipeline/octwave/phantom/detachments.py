@@ -14,6 +14,9 @@ def ped(retina: Retina) -> None:
     for _ in range(1 + chance.happens(0.45) + chance.happens(0.2)):
         radius = chance.scale(0.35, 1.7) if fibrovascular else chance.scale(0.25, 1.3)
         tallest = np.clip(radius * chance.scale(0.12, 0.45) / (1 + fibrovascular), 0.05, 0.42)
+        if chance.happens(0.08):
+            radius = chance.between(1, 2.4)
+            tallest = radius * chance.between(0.2, 0.35)
         height = np.maximum(height, tallest * retina.dome(centre, radius) ** chance.between(0.6, 1.2))
         centre += (-1 if centre > 0 else 1) * radius * chance.between(1, 2.2)
     lumpiness = (
@@ -35,7 +38,7 @@ def ped(retina: Retina) -> None:
         filling = chance.between(0.08, 0.32) + chance.between(0.05, 0.4) * np.exp(-below_rpe / 0.035)
         if fibrovascular:
             sheets = canvas.noise(chance.scale(0.012, 0.035), chance.scale(0.05, 0.25))
-            solid = chance.between(0.5, 0.85) + chance.between(0.04, 0.12) * sheets
+            solid = chance.between(0.42, 0.9) + chance.between(0.04, 0.12) * sheets
             clefts = (canvas.noise(0.1, 0.4) + below_rpe / 0.15 - chance.between(0.8, 3)).clip(0, 1)
             filling = solid + clefts * (filling - solid)
         elif drusenoid:

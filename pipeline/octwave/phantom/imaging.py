@@ -58,7 +58,7 @@ def _display(intensity: np.ndarray, floor: float, empty: np.ndarray, device: Cha
 
 
 def export(pixels: np.ndarray, labels: np.ndarray, chance: Chance) -> tuple[np.ndarray, np.ndarray]:
-    """Add what registration and viewers leave behind: wedges, margins, frame lines and JPEG blocks."""
+    """Add what registration and viewers leave behind: wedges, margins, frame lines, icons and JPEG blocks."""
     rows, columns = pixels.shape
     picture, covered = Image.fromarray(pixels), Image.new("1", (columns, rows))
 
@@ -79,8 +79,25 @@ def export(pixels: np.ndarray, labels: np.ndarray, chance: Chance) -> tuple[np.n
     if chance.happens(0.08):
         frame = (0, 0, columns - 1, rows - 1)
         ImageDraw.Draw(picture).rectangle(frame, outline=int(chance.between(100, 255)))
+    if chance.happens(0.25):
+        _stamp_icon(ImageDraw.Draw(picture), pixels.shape, chance)
     if chance.happens(0.4):
         file = io.BytesIO()
         picture.save(file, "JPEG", quality=int(chance.between(55, 95)))
         picture = Image.open(file)
     return np.array(picture), np.where(np.asarray(covered), 0, labels)
+
+
+def _stamp_icon(draw: ImageDraw.ImageDraw, shape: tuple[int, ...], chance: Chance) -> None:
+    """A box with a line and letters, as viewers draw to show where a B-scan lies."""
+    side, grey, width = chance.between(25, 90), int(chance.between(160, 255)), 1 + chance.happens(0.3)
+    left, top = chance.between(0, shape[1] - side), shape[0] - side * chance.between(0.6, 1.6)
+    draw.rectangle((left, top, left + side * chance.scale(0.8, 1.6), top + side), outline=grey, width=width)
+    level = top + side * chance.between(0.2, 0.8)
+    draw.line((left, level, left + side, level), grey, width)
+    for letter, place in {
+        "S": (left + side / 2, top - 16),
+        "N": (left - 14, level),
+        "3": (left + 4, top + 3),
+    }.items():
+        draw.text(place, letter, grey)

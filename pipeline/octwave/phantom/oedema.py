@@ -106,10 +106,11 @@ def spongy(retina: Retina) -> None:
         wetness = np.minimum(wetness, 2 * room - 0.25) * canvas.inside(Layer.HENLE, Layer.ONL)
         strands = canvas.noise(chance.scale(0.05, 0.3), chance.scale(0.018, 0.045))
         share = (wetness / chance.scale(0.08, 0.4)).clip(0, 1)
-        share *= 1 - chance.between(0.3, 1) * (strands - chance.between(-0.2, 0.9)).clip(0, 1)
+        solid = chance.between(0.3, 1) * (strands - chance.between(-0.2, 0.9)).clip(0, 1)
+        share *= 1 - solid
         fluid = tissue * (chance.between(0.4, 0.74) + chance.between(0, 0.1) * lumps)
         canvas.blend(share, np.minimum(fluid, 0.88 * canvas.brightness), opacity=0.25)
-        canvas.labels[wetness > 0.04] = IRF_LABEL
+        canvas.labels[(wetness > 0.06) & (solid < 0.65)] = IRF_LABEL
 
     if chance.happens(0.7):
         inner = swell(retina, Layer.INL, centre, radius * chance.scale(0.4, 1), chance.scale(0.02, 0.1))
@@ -218,4 +219,4 @@ def _paint_cysts(canvas: Canvas, rows: list[Row]) -> None:
     fluid = np.minimum(grey + chance.between(0, 0.1) * turbidity, 0.8 * canvas.brightness).clip(0)
     canvas.blend(share * in_retina, fluid, opacity=0.1)
     # Graders draw just outside a cyst, and straight across the thin septa of a cluster.
-    canvas.labels[in_retina & (deepest > -0.0015) & (from_septum * septa_show > -0.0065)] = IRF_LABEL
+    canvas.labels[in_retina & (deepest > -0.0015) & (from_septum * septa_show > -0.0045)] = IRF_LABEL

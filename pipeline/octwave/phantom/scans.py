@@ -27,7 +27,7 @@ MIXES = {
     ("IRF", "SRF", "PED"): 0.05,
 }
 """How often `random_bscan` draws each combination of fluids."""
-OEDEMAS = {oedema.cystoid: 0.34, oedema.spongy: 0.33, oedema.microcysts: 0.29, oedema.schisis: 0.04}
+OEDEMAS = {oedema.cystoid: 0.39, oedema.spongy: 0.25, oedema.microcysts: 0.32, oedema.schisis: 0.04}
 
 
 @dataclass(frozen=True)

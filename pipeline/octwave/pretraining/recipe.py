@@ -8,6 +8,7 @@ from octwave.bundle.templates import run_bundle
 from octwave.bundle.trained import METADATA, TrainedModel
 from octwave.data.records import manifest_of
 from octwave.errors import InputError
+from octwave.inference.precision import best_device
 from octwave.pretraining.sources import model_label, no_fluid, octdl_groups, write_labelled, write_phantoms
 
 
@@ -25,7 +26,7 @@ def pretrain(kermany: Path, octdl: Path, folder: Path, phantoms: int, **settings
 
     write_phantoms(sources / "phantoms", range(phantoms))
     write_labelled(sources / "normal", groups.pop("normal"), no_fluid)
-    teacher = trained("teacher", "teacher").pipeline()
+    teacher = trained("teacher", "teacher").pipeline(device=settings.get("device", best_device()))
     for name, rows in groups.items():
         write_labelled(sources / name, rows, partial(model_label, teacher))
     return trained("student").path

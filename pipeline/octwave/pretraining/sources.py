@@ -1,13 +1,12 @@
 """Training scans that no person outlined: phantoms, and OCTDL's scans with model-made labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from PIL import Image
-from scipy import ndimage
 from tqdm import tqdm
 
 from octwave.data.table import Row, read_rows, resolve
@@ -73,9 +72,14 @@ def model_label(teacher: Pipeline, bscan: np.ndarray, row: Row) -> np.ndarray:
     opinions = []
     for number, zoom in enumerate(TEACHER_ZOOMS):
         step = (-1) ** number
-        enlarged = ndimage.zoom(bscan[:, ::step], zoom, order=1, mode="nearest", grid_mode=True)
+        enlarged = _resized(bscan[:, ::step], np.multiply(bscan.shape, zoom))
         chances = teacher(enlarged, Spacing())["pred"].cpu().numpy()[..., ::step]
-        opinions.append([np.asarray(Image.fromarray(each).resize(bscan.shape[::-1])) for each in chances])
+        opinions.append([_resized(each, bscan.shape) for each in chances])
     mean = np.mean(opinions, axis=0)
     mean[[PED] if row["label"] != "AMD" else [IRF, SRF] if row["condition"] == "drusen" else []] = 0
     return FluidMaskd()({"pred": mean})["mask"]
+
+
+def _resized(picture: np.ndarray, shape: Iterable[float]) -> np.ndarray:
+    rows, columns = map(round, shape)
+    return np.asarray(Image.fromarray(picture).resize((columns, rows), Image.Resampling.BILINEAR))
