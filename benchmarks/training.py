@@ -57,10 +57,13 @@ def dice_rows(folder: Path, data: Path) -> Iterator[Row]:
     stock = _curve(_config(data, folder, STOCK_UNET, handlers=4), math.inf)
     goal = max(stock.values())
     ours = _curve(_config(data, folder, handlers=4), goal)
-    seconds, dice = list(ours.items())[-1]
-    peak = max(stock, key=stock.__getitem__)
-    note = f"the UNet's best Dice is {goal:.3f}, at {peak:.0f} s; ours is then {dice:.3f}"
-    yield Row("Time to the stock UNet's 10-minute Dice", STOCK_SECONDS, seconds, "s", note)
+    (seconds, dice), peak = list(ours.items())[-1], max(stock, key=stock.__getitem__)
+    note = f"the UNet's best Dice is {goal:.3f}, at {peak:.0f} s, and its last {[*stock.values()][-1]:.3f}"
+    if dice < goal:
+        note += f"; NOT REACHED, our best is {max(ours.values()):.3f}"
+    yield Row(
+        "Time to the stock UNet's 10-minute Dice", STOCK_SECONDS if dice >= goal else None, seconds, "s", note
+    )
 
 
 def _curve(config: ConfigParser, goal: float) -> dict[float, float]:

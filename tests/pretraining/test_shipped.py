@@ -28,7 +28,7 @@ def test_it_is_small_and_names_no_file():
     card = json.loads((shipped_model() / "configs/metadata.json").read_text())
     assert "CC BY 4.0" in card["data_source"]
     for file in [*shipped_model().rglob("*.json"), *shipped_model().rglob("*.md")]:
-        assert not any(trace in file.read_text() for trace in ("/tmp/", "/home/", ".jpg", ".csv"))
+        assert not any(trace in file.read_text() for trace in ("/tmp/", "/home/", "/work/", ".jpg", ".csv"))
 
 
 def test_segment_needs_no_model_and_finds_each_fluid(tmp_path):
@@ -55,6 +55,16 @@ def test_a_known_pixel_size_far_from_the_trained_one_gives_the_true_areas(tmp_pa
     assert dice(np.array(Image.open(tmp_path / "out" / result.mask)) > 0, phantom.labels[0] > 0) > 0.85
     true_mm2 = np.sum(phantom.labels == 3) * np.prod(spacing)
     assert result.fluids["PED"].mm2.value == pytest.approx(true_mm2, rel=0.15)
+
+
+@pytest.mark.parametrize("spacing", ["0.0117,0.0039", "0.039,0.117", "0.001,0.001"])
+def test_a_mistaken_spacing_is_named_and_leaves_the_outlines_alone(tmp_path, spacing):
+    scan = save(tmp_path / "a.png", simulate(7, (1, *SIZE)).pixels[0])
+    (plain,), (mistaken,) = (
+        octwave.segment(scan, tmp_path / "out", spacing=each) for each in (None, spacing)
+    )
+    assert mistaken.fluids["IRF"].px == plain.fluids["IRF"].px
+    assert any("spacing is unusual" in note for note in mistaken.notes)
 
 
 def test_ped_is_marked_as_not_validated_in_every_output(tmp_path):

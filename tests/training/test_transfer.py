@@ -1,5 +1,7 @@
+import json
 import shutil
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from PIL import Image
 import octwave
 from octwave import InputError
 from octwave.bundle.trained import TrainedModel
-from octwave.phantom import write_cohort
+from octwave.phantom import simulate, write_cohort
 from tiny import save
 
 BARELY = {"epochs": 1, "bscans_per_epoch": 2, "batch_size": 2, "learning_rate": 1e-9, "score_test": False}
@@ -25,6 +27,17 @@ def test_classes_start_from_their_namesakes_whatever_their_number(tmp_path):
     assert min(scores["dice_ped"], scores["dice_srf"]) > 0.5
     assert (training.card.settings["pretrained"], training.card.settings["channels"]) == ("shipped", "plain")
     assert "CC BY 4.0" in training.card.credit
+
+
+@pytest.mark.parametrize(("zooms", "kept"), [((0.0117, 0.0039, 0.1), [0.0039, 0.0115]), ((1, 1, 1), None)])
+def test_the_pixel_size_is_kept_only_for_scans_with_a_spacing(tmp_path, zooms, kept):
+    for seed in range(4):
+        phantom = simulate(seed, (2, 97, 163))
+        for name, voxels in {"images": phantom.pixels, "labels": phantom.labels}.items():
+            (tmp_path / name).mkdir(exist_ok=True)
+            nibabel.save(nibabel.Nifti1Image(voxels.T, np.diag([*zooms, 1])), tmp_path / name / f"{seed}.nii")
+    training = octwave.train("fluid_seg", tmp_path, tmp_path / "out", pretrained="shipped", **BARELY)
+    assert json.loads((training.model / "configs/inference.json").read_text())["resample_to"] == kept
 
 
 def test_a_model_of_ones_own_can_gain_a_class_and_remembers_its_scans(segmenter, tmp_path):

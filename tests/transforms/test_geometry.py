@@ -76,7 +76,7 @@ def test_the_inverse_of_denoising_puts_a_spot_back_in_place(wavelet):
         ((0.002, 0.024), (50, 122)),
         ((0.002, 0), (50, 61)),
         ((0.0044, 0.011), (100, 61)),
-        ((0.4, 0), (400, 61)),
+        ((0.016, 0), (400, 61)),
     ],
 )
 def test_only_axes_of_a_known_and_different_pixel_size_are_resampled(pixel_mm, size):

@@ -20,7 +20,8 @@ class _RowCrop(Crop):
         """The rows to keep."""
 
     def __call__(self, img: Any, rows: slice | None = None, lazy: bool | None = None) -> torch.Tensor:  # type: ignore[override]
-        return super().__call__(img, (rows or self.rows(img), slice(None)), lazy=False)
+        # A view would keep the whole scan alive in a cache.
+        return super().__call__(img, (rows or self.rows(img), slice(None)), lazy=False).clone()
 
 
 class EnergyCrop(_RowCrop):

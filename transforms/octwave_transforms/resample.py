@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import InvertibleTransform
@@ -11,8 +10,6 @@ from monai.utils import TraceKeys
 from torch.nn.functional import interpolate
 
 from octwave_transforms._base import InvertibleTwin, float_pixels, resample, traced, with_meta
-
-MAX_FACTOR = 4
 
 
 class ResampleToPixel(InvertibleTransform):
@@ -47,7 +44,7 @@ class ResampleToPixel(InvertibleTransform):
         return data if size == data.shape[1:] else with_meta(resample(float_pixels(data), size), data)
 
     def _length(self, length: int, own_mm: float, target_mm: float) -> int:
-        factor = np.clip(own_mm / target_mm, 1 / MAX_FACTOR, MAX_FACTOR) if own_mm else 1
+        factor = own_mm / target_mm if own_mm else 1
         return length if 1 / self.tolerance <= factor <= self.tolerance else max(round(length * factor), 1)
 
 

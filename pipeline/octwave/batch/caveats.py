@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from octwave.io import Scan
+from octwave.io.geometry import is_usual
 from octwave.measure.fluid import Fluid
 from octwave.measure.geometry import Footprint
 from octwave.measure.results import Segmentation
@@ -40,6 +41,11 @@ def judge(complaints: Sequence[str | None], spread: np.ndarray, result: Segmenta
 
 
 def limits(scan: Scan, footprint: Footprint | None) -> Iterator[str]:
+    if not is_usual(scan.spacing):
+        yield (
+            "The spacing is unusual for a retinal scan, so the amounts may be wrong; the outlines do not "
+            "depend on it. Check its order and units: AXIAL,LATERAL[,SLICE] in mm."
+        )
     if footprint is None:
         yield "The spacing is unknown, so results are in pixels. Give --spacing AXIAL,LATERAL[,SLICE] in mm."
     elif scan.pattern != "raster":

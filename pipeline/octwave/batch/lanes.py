@@ -1,10 +1,17 @@
 """Threads that each run the network on a B-scan of their own."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
+
+
+def lane_count(most: int) -> int:
+    """As many lanes as share torch's threads about evenly."""
+    threads = torch.get_num_threads()
+    return threads // math.ceil(threads / most)
 
 
 @contextmanager

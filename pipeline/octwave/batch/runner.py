@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 import pandas as pd
-import torch
 from tqdm import tqdm
 
 from octwave.batch.inputs import Source, list_sources
-from octwave.batch.lanes import lanes
+from octwave.batch.lanes import lane_count, lanes
 from octwave.batch.store import R, Store, content_key
 from octwave.bundle import running
 from octwave.bundle.trained import DEMONSTRATION, TrainedModel
@@ -72,7 +71,7 @@ class Batch(ABC, Generic[R]):
 
     def _results(self, sources: Sequence[Source], store: Store[R]) -> tuple[list[R], list[str]]:
         """Read the next file while earlier scans are in the network, or are being written."""
-        count = min(torch.get_num_threads(), self.MAX_LANES)
+        count = lane_count(self.MAX_LANES)
         jobs: deque[Future[R]] = deque()
         results, skipped = [], []
         with ThreadPoolExecutor(count + 1) as finishers, lanes(count) as self.lanes:

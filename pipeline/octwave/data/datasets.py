@@ -13,6 +13,7 @@ from torch.utils.data import RandomSampler, Sampler, WeightedRandomSampler
 from octwave.data.cases import Case
 from octwave.data.cohort import Cohort
 from octwave.io import Scan, Spacing, read_mask, read_scan
+from octwave.io.geometry import is_usual
 
 Item = dict[str, Any]
 WET_SHARE = 0.65
@@ -48,8 +49,8 @@ class LoadBScand(Transform):
 
 
 def pixel_size(spacing: Spacing) -> tuple[float, float]:
-    """An item's `pixel_mm`. A batch cannot hold `None`, so 0 stands for unknown."""
-    return spacing.axial or 0.0, spacing.lateral or 0.0
+    """An item's `pixel_mm`. A batch cannot hold `None`, so 0 stands for unknown, or for not believed."""
+    return (spacing.axial or 0.0, spacing.lateral or 0.0) if is_usual(spacing) else (0.0, 0.0)
 
 
 def _channel_first(bscan: np.ndarray, dtype: type) -> MetaTensor:
@@ -82,8 +83,9 @@ def cached_dataset(
 ) -> Dataset:
     """Run the transforms up to the first random one only once. What does not fit in memory goes to disk."""
     chain = Compose(transforms).flatten()
-    samples = [transforms[0](item)["image"] for item in data[:: len(data) // 4 + 1]]
-    if len(data) * np.mean([sample.nbytes for sample in samples]) < memory_gb * 1e9:
+    samples = [transforms[0](item).values() for item in data[:: len(data) // 8 + 1]]
+    sizes = [sum(getattr(value, "nbytes", 0) for value in sample) for sample in samples]
+    if len(data) * np.mean(sizes) < memory_gb * 1e9:
         return CacheDataset(data, chain, num_workers=max(workers, 1), copy_cache=False, progress=False)
     dataset = PersistentDataset(data, chain, cache_dir=spill_dir, track_meta=True, weights_only=False)
     for index in range(len(dataset)):  # in order, so that each volume is read once

@@ -11,6 +11,7 @@ from octwave.bundle import running
 from octwave.bundle.trained import Score, TrainedModel
 from octwave.data.cases import count_patients
 from octwave.files import protect_inputs, replacing, write_json, write_table
+from octwave.io.writers import marked
 from octwave.process import keep_freed_memory
 from octwave.report.charts import bland_altman, detection_chart, figure_picture, figure_url
 from octwave.report.figures import confusion_matrix, examples
@@ -101,7 +102,8 @@ def write_evaluation(
         name, picture, unit = "examples.png", figure_picture(examples(scorer)), UNITS[scorer.unit]
         agreement = figure_url(bland_altman(scorer.per_scan(), scores, unit))
     elif isinstance(scorer, DetectionScorer):
-        found = {score_name("found", kind): kind for kind in scorer.kinds}
+        unvalidated = trained.card.unvalidated if trained else ()
+        found = {score_name("found", kind): marked(kind, unvalidated) for kind in scorer.kinds}
         name, picture = "detection.png", figure_picture(detection_chart(scores, found))
     else:
         assert isinstance(scorer, ClassificationScorer)

@@ -49,10 +49,12 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
         notes.append(f"{len(chose_model)} scan(s) helped to choose the model, so the scores are optimistic.")
     if not cases[0].patient:
         notes.append("The data has no patient ids, so scores may be optimistic and intervals too narrow.")
-    notes += [
-        f"No reference mask shows {name}, so it is taken as not outlined, and is left out of all fluid."
-        for name in _not_outlined(card, Cohort(cases, classes))
-    ]
+    for name in _not_outlined(card, Cohort(cases, classes)):
+        notes.append(
+            f"No reference mask shows {name}, so it is taken as not outlined, and is left out of all fluid."
+            if classes == card.classes
+            else f"{name} is not validated."
+        )
     return Cohort(cases, classes, tuple(notes))
 
 

@@ -14,7 +14,7 @@ from octwave.io.dicom import open_dataset
 from octwave.io.dicom_geometry import Frame, has_patient_geometry
 from octwave.io.guard import reading, silenced
 from octwave.io.scan import Scan
-from octwave.io.writers import on_source_grid
+from octwave.io.writers import marked, on_source_grid
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -65,7 +65,7 @@ def write_dicom_seg(
         segments = [
             highdicom.seg.SegmentDescription(
                 segment_number=number,
-                segment_label=_label(_marked(name, unvalidated)),
+                segment_label=_label(marked(name, unvalidated)),
                 segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
                 segmented_property_type=_finding(name),
                 algorithm_type="AUTOMATIC",
@@ -115,7 +115,7 @@ def write_dicom_sr(
         caveat = sr.QualitativeEvaluation(_finding("Validation"), _finding("Not validated"))
         groups = [
             sr.MeasurementsAndQualitativeEvaluations(
-                tracking_identifier=sr.TrackingIdentifier(uid=UID(), identifier=_marked(name, unvalidated)),
+                tracking_identifier=sr.TrackingIdentifier(uid=UID(), identifier=marked(name, unvalidated)),
                 finding_type=_finding(name),
                 finding_sites=[sr.FindingSite(codes.SCT.Retina, laterality=side)],
                 algorithm_id=sr.AlgorithmIdentification(name=model, version=version(_MAKER)),
@@ -168,10 +168,6 @@ def _building(scan: Scan, kind: str) -> Iterator[None]:
             f"{scan.source} lacks valid attributes that a DICOM {kind} must copy, such as its UIDs. "
             "Export it again as standard DICOM."
         ) from error
-
-
-def _marked(name: str, unvalidated: Collection[str]) -> str:
-    return f"{name} (not validated)" if name in unvalidated else name
 
 
 def _label(text: str) -> str:

@@ -30,6 +30,14 @@ def real_spacing(axial: float | None, lateral: float | None, between: float | No
     return Spacing(real(axial, _MAX_PIXEL_MM), real(lateral, _MAX_PIXEL_MM), real(between, _MAX_SLICE_MM))
 
 
+def is_usual(spacing: Spacing) -> bool:
+    """Whether what is known of the pixel size fits a retinal scanner, and not swapped axes or wrong units."""
+    axial, lateral = spacing.axial, spacing.lateral
+    if axial and lateral and axial > 1.25 * lateral:
+        return False
+    return (not axial or 0.001 <= axial <= 0.015) and (not lateral or 0.0025 <= lateral <= 0.045)
+
+
 @dataclass(frozen=True)
 class Arrangement:
     """How B-scans lie. `order` sorts them across the raster; the other fields hold after sorting."""

@@ -1,5 +1,6 @@
 """Writing label and probability maps onto the grid of the scan's source."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,11 @@ def write_probabilities(probabilities: np.ndarray, scan: Scan, stem: Path) -> Pa
     One B-scan goes to `stem`.tif with a page per class, a volume to `stem`.nii.gz with classes last.
     """
     return _write(on_source_grid(probabilities, scan), scan, stem, ".tif")
+
+
+def marked(name: str, unvalidated: Collection[str]) -> str:
+    """A class's name for people."""
+    return f"{name} (not validated)" if name in unvalidated else name
 
 
 def on_source_grid(maps: np.ndarray, scan: Scan) -> np.ndarray:

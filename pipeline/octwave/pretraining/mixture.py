@@ -13,10 +13,12 @@ from monai.utils import convert_to_tensor
 from torch import nn
 from torch.utils.data import Sampler, WeightedRandomSampler
 
-from octwave.data.cases import Case, open_cases
-from octwave.data.cohort import Cohort
+from octwave.data.cases import Case, lookalikes, open_cases
+from octwave.data.cohort import Cohort, label_problems
 from octwave.data.datasets import bscan_weights
 from octwave.data.records import Record, read_records
+from octwave.data.splits import image_leaks
+from octwave.errors import InputError, raise_problems
 from octwave.phantom import FLUIDS
 
 OUTLINED = "outlined"
@@ -32,12 +34,17 @@ PED_NOTE = "PED was learned from simulated and model-labelled scans alone, and i
 
 def mixed_cohort(outlined: Path, sources: Path, shares: Mapping[str, float], workers: int) -> Cohort:
     """The train and val rows of `outlined`, and `sources/<name>/manifest.csv` for each other share."""
+    if not isinstance(sources, Path):  # only a Path is kept out of the trained model's config
+        raise InputError("the overlay shipped needs the sources that `octwave pretrain` writes; run that")
     manifests = {name: sources / name for name, share in shares.items() if share} | {OUTLINED: outlined}
     jobs = []
     for source, manifest in manifests.items():
         records = [record for record in read_records(manifest, masks=True) if record.split != "test"]
         jobs += [delayed(_open)(records[n : n + CHUNK], source) for n in range(0, len(records), CHUNK)]
     cases = [case for chunk in Parallel(max(workers, 1))(jobs) for case in chunk]
+    real = [case for case in cases if not case.simulated]
+    identical = [pair for pair, is_identical in lookalikes(real).items() if is_identical]
+    raise_problems(image_leaks(real, identical) + label_problems(real, FLUIDS))
     return Cohort(cases, FLUIDS, notes=(PED_NOTE,), credit=CREDIT)
 
 

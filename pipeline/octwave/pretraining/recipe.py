@@ -6,8 +6,9 @@ from typing import Any
 
 from octwave.bundle.templates import run_bundle
 from octwave.bundle.trained import METADATA, TrainedModel
-from octwave.data.records import manifest_of
-from octwave.errors import InputError
+from octwave.data.records import manifest_of, read_records
+from octwave.data.splits import patient_leaks
+from octwave.errors import InputError, raise_problems
 from octwave.inference.precision import best_device
 from octwave.pretraining.sources import model_label, no_fluid, octdl_groups, write_labelled, write_phantoms
 
@@ -16,6 +17,7 @@ def pretrain(kermany: Path, octdl: Path, folder: Path, phantoms: int, **settings
     """Make the shipped model in `folder/student/model`. A second call skips the finished steps."""
     if not (manifest := manifest_of(octdl)):
         raise InputError(f"{octdl} is not a manifest; give --octdl that of OCTDL")
+    raise_problems(patient_leaks(read_records(kermany, masks=True)))
     sources, groups = folder / "sources", octdl_groups(manifest)
 
     def trained(name: str, *overlays: str) -> TrainedModel:
@@ -26,7 +28,8 @@ def pretrain(kermany: Path, octdl: Path, folder: Path, phantoms: int, **settings
 
     write_phantoms(sources / "phantoms", range(phantoms))
     write_labelled(sources / "normal", groups.pop("normal"), no_fluid)
-    teacher = trained("teacher", "teacher").pipeline(device=settings.get("device", best_device()))
+    device = settings.get("device", "auto")
+    teacher = trained("teacher", "teacher").pipeline(device=best_device() if device == "auto" else device)
     for name, rows in groups.items():
         write_labelled(sources / name, rows, partial(model_label, teacher))
     return trained("student").path

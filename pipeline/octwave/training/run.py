@@ -152,7 +152,7 @@ class TrainingRun:
             self.scorer.ranges = {}  # from now on it notes the errors that calibrate them
         self.evaluator.run()
         learned: dict[str, Any] = {
-            key: running.build(key) for key in ("num_classes", "untaught") if key in config
+            key: running.build(key) for key in ("num_classes", "untaught", "resample_to") if key in config
         }
         if "noise_std" in config:
             learned["noise_std"] = 0  # it belongs to the experiment, not to new scans

@@ -1,5 +1,7 @@
 """Starting a segmenter from a trained one."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -32,12 +34,24 @@ def adopt_settings(pretrained: Path | None) -> None:
         )
     parser.update({name: theirs[name] for name in _BOUND_TO_WEIGHTS})
     parser.parse(reset=True)
+    print(
+        f"Starting from a pretrained model, with its input channels: {theirs['channels']}.", file=sys.stderr
+    )
+
+
+def pixel_size(
+    given: Sequence[float] | None, pretrained: Path | None, cohort: Cohort
+) -> Sequence[float] | None:
+    """The size to resample to. The pretrained model's is kept only if every scan can be brought to it."""
+    if given or pretrained is None or not all(case.footprint for case in cohort.cases):
+        return given
+    return read_json(TrainedModel(pretrained).path / "configs/inference.json")["resample_to"]
 
 
 def start_from(network: nn.Module, pretrained: Path | None, cohort: Cohort) -> nn.Module:
     """Load the pretrained weights, with an output for each of the cohort's classes.
 
-    A class starts as the pretrained one of its name, or else of its number, or else afresh.
+    A class starts as the pretrained one of its name, or else of its number if that is free, or else afresh.
     """
     if pretrained is None:
         return network
@@ -50,8 +64,10 @@ def start_from(network: nn.Module, pretrained: Path | None, cohort: Cohort) -> n
         for key in ("head.weight", "head.bias"):
             old, new = weights[key].chunk(len(theirs)), list(own[key].chunk(len(ours)))
             for number, name in enumerate(ours):
-                if name in theirs or number < len(theirs):
-                    new[number] = old[theirs.index(name) if name in theirs else number]
+                if name in theirs:
+                    new[number] = old[theirs.index(name)]
+                elif number < len(theirs) and theirs[number] not in ours:
+                    new[number] = old[number]
             weights[key] = torch.cat(new)
         network.load_state_dict(weights)
     except (KeyError, RuntimeError) as error:
