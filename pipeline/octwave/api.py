@@ -110,7 +110,7 @@ def demo(output_dir: File = "runs/demo", **settings: Any) -> list[Segmentation]:
     return segment(write_visits(folder / "visits"), folder, model=model, first_bscan="superior")
 
 
-def pretrain(kermany: File, octdl: File, output_dir: File, *, phantoms: int = 6000, **settings: Any) -> Path:
+def pretrain(kermany: File, octdl: File, output_dir: File, *, phantoms: int = 3000, **settings: Any) -> Path:
     """Train the shipped fluid model anew from its two public data sets, and return the model's folder.
 
     Args:

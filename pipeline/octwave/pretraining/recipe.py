@@ -1,4 +1,4 @@
-"""The whole recipe: a teacher learns from outlines and phantoms, and labels scans for its student."""
+"""The whole recipe: a teacher learns from outlines and phantoms, and labels more scans for a student."""
 
 from functools import partial
 from pathlib import Path
@@ -20,16 +20,17 @@ def pretrain(kermany: Path, octdl: Path, folder: Path, phantoms: int, **settings
     raise_problems(patient_leaks(read_records(kermany, masks=True)))
     sources, groups = folder / "sources", octdl_groups(manifest)
 
-    def trained(name: str, *overlays: str) -> TrainedModel:
+    def trained(name: str, *overlays: str, **start: Path) -> TrainedModel:
         if not (folder / name / "model" / METADATA).exists():
             places = {"data": kermany, "sources": sources, "output_dir": folder / name}
-            run_bundle("fluid_seg", "train", "shipped", *overlays, **places, **settings)
+            run_bundle("fluid_seg", "train", "shipped", *overlays, **places, **start, **settings)
         return TrainedModel(folder / name)
 
     write_phantoms(sources / "phantoms", range(phantoms))
     write_labelled(sources / "normal", groups.pop("normal"), no_fluid)
     device = settings.get("device", "auto")
-    teacher = trained("teacher", "teacher").pipeline(device=best_device() if device == "auto" else device)
+    teacher = trained("teacher", "teacher")
+    label = partial(model_label, teacher.pipeline(device=best_device() if device == "auto" else device))
     for name, rows in groups.items():
-        write_labelled(sources / name, rows, partial(model_label, teacher))
-    return trained("student").path
+        write_labelled(sources / name, rows, label)
+    return trained("student", pretrained=teacher.path).path

@@ -21,6 +21,8 @@ from octwave.phantom.cohort import SOURCE_COLUMN
 MANIFEST = "manifest.csv"
 TEACHER_ZOOMS = (1.0, 1.3, 1.6)
 IRF, SRF, PED = 1, 2, 3
+RULED_OUT = {"AMD": [], "drusen": [IRF, SRF], "ERM": [SRF, PED], "RAO": [IRF, SRF, PED]}
+"""By OCTDL's condition, or else its diagnosis. Any other diagnosis rules out PED alone."""
 
 
 def write_phantoms(folder: Path, seeds: Sequence[int], split: str = "train") -> Path:
@@ -76,7 +78,7 @@ def model_label(teacher: Pipeline, bscan: np.ndarray, row: Row) -> np.ndarray:
         chances = teacher(enlarged, Spacing())["pred"].cpu().numpy()[..., ::step]
         opinions.append([_resized(each, bscan.shape) for each in chances])
     mean = np.mean(opinions, axis=0)
-    mean[[PED] if row["label"] != "AMD" else [IRF, SRF] if row["condition"] == "drusen" else []] = 0
+    mean[RULED_OUT.get(row["condition"], RULED_OUT.get(row["label"], [PED]))] = 0
     return FluidMaskd()({"pred": mean})["mask"]
 
 

@@ -118,13 +118,15 @@ class TrainingRun:
 
     def _card(self, settings: dict[str, Any]) -> ModelCard:
         taught, checked = (self.cohort.part(split).present_classes() for split in ("train", "val"))
-        inherited = self._origin and self._origin.card.credit
+        credit = self.cohort.credit
+        if self._origin and self._origin.card.credit and not credit:
+            credit = f"The training site's own scans, after: {self._origin.card.credit}"
         return ModelCard(
             task=self.workspace.task,
             classes=self.cohort.classes,
             taught=taught,
             unvalidated=tuple(name for name in taught if name not in checked),
-            credit=f"The training site's own scans, after: {inherited}" if inherited else self.cohort.credit,
+            credit=credit,
             demonstration=self.cohort.simulated,
             notes=self.cohort.notes,
             settings=settings,
