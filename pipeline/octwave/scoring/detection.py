@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from ignite.engine import Engine
 
 from octwave.data.cohort import Cohort
 from octwave.scoring.names import score_name
@@ -29,6 +30,10 @@ class DetectionScorer(Scorer):
     def add(self, item: dict[str, Any]) -> None:
         values = item["mask"][item["mask"] > 0]
         self._pixels[int(item["case"])] += [np.isin(values, kind).sum() for kind in self.kinds.values()]
+
+    def completed(self, engine: Engine, name: str) -> None:
+        engine.state.metrics[name] = np.nan  # the config's key metric is a Dice, which needs masks
+        super().completed(engine, name)
 
     def statistic(self) -> Callable[[np.ndarray], Scores]:
         diagnoses = np.array(
