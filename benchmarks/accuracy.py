@@ -98,8 +98,8 @@ def fine_tuning(data: Path, folder: Path, model: Path, split: str) -> Iterator[s
     rows = rows.assign(**{column: [source / file for file in rows[column]] for column in ("image", "label")})
     five = np.random.default_rng(0).choice(rows.patient.unique(), 5, replace=False)
     rows[rows.patient.isin(five)].to_csv(folder / "five.csv", index=False)
-    for label, pretrained in {"fine-tuned": model, "from nothing": None}.items():
-        trained = octwave.train("fluid_seg", folder / "five.csv", folder / label, pretrained=pretrained)
+    for label, start in {"fine-tuned": {"pretrained": model}, "from nothing": {"epochs": 40}}.items():
+        trained = octwave.train("fluid_seg", folder / "five.csv", folder / label, **start)
         yield scored(f"{label} on five patients", source, folder, model=trained.model, split=split)
 
 
