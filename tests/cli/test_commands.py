@@ -116,7 +116,7 @@ def test_a_failed_scan_sets_the_exit_status_without_a_traceback(classifier, clas
     [
         ["train", "fluid_seg", "--epoch", "5"],
         ["train", "fluid_seg", "5"],
-        ["segment", "a.png", "-o", "out"],
+        ["classify", "a.png", "-o", "out"],
         ["inspect", "gone.png"],
     ],
 )

@@ -210,7 +210,7 @@ class Canvas:
         if opacity is not None:
             self.opacity += share * (opacity - self.opacity)
 
-    def line(self, depth: np.ndarray, thickness: float, brightness: np.ndarray) -> None:
+    def line(self, depth: np.ndarray, thickness: float, brightness: np.ndarray | float) -> None:
         """Draw a thin sheet, at least a pixel thick."""
         distance = np.abs(self.z - depth.astype(np.float32)) / max(thickness, 1.2 * self.axial)
         np.maximum(self.brightness, brightness * (1.3 - distance).clip(0, 1), out=self.brightness)
