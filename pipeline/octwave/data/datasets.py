@@ -68,8 +68,10 @@ def items(cohort: Cohort, target: str = "label", *, every_bscan: bool = False) -
         if case.bscan_axis is not None:  # a batch cannot hold None
             item["bscan_axis"] = case.bscan_axis
         item[target] = cohort.classes.index(case.label) if isinstance(case.label, str) else case.label
-        each = [{**item, "bscan": bscan} for bscan in range(case.shape[0])]
-        result += each if every_bscan or cohort.has_masks else [item]
+        if every_bscan or cohort.has_masks:
+            result += [{**item, "bscan": bscan} for bscan in range(case.shape[0])]
+        else:
+            result.append(item)
     return result
 
 

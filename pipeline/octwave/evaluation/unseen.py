@@ -32,7 +32,7 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
     ]
     classes = class_names(cases) if segments and isinstance(cases[0].label, str) else card.classes
     raise_problems(label_problems(cases, classes))
-    (copies, lookalikes), (chose_model, _) = (_seen(cases, trained, part) for part in ("train", "val"))
+    (copies, lookalikes), (chose_model, _) = (seen_cases(cases, trained, part) for part in ("train", "val"))
     if copies and split != "train":
         raise InputError(
             f"the model was trained on {len(copies)} of these scans, such as {copies[0].origin}; "
@@ -49,13 +49,14 @@ def unseen_cohort(trained: TrainedModel, data: Path, split: str, bscan_axis: int
         notes.append(f"{len(chose_model)} scan(s) helped to choose the model, so the scores are optimistic.")
     if not cases[0].patient:
         notes.append("The data has no patient ids, so scores may be optimistic and intervals too narrow.")
-    for name in _not_outlined(card, Cohort(cases, classes)):
+    cohort = Cohort(cases, classes)
+    for name in _not_outlined(card, cohort):
         notes.append(
             f"No reference mask shows {name}, so it is taken as not outlined, and is left out of all fluid."
-            if classes == card.classes
+            if cohort.has_masks
             else f"{name} is not validated."
         )
-    return Cohort(cases, classes, tuple(notes))
+    return replace(cohort, notes=tuple(notes))
 
 
 def fluid_scorer(trained: TrainedModel, cohort: Cohort) -> SegmentationScorer | DetectionScorer:
@@ -83,7 +84,7 @@ def rows_of_split(records: list[Record], split: str, data: Path) -> list[Record]
     raise InputError(f"{data} has no {wanted} rows; choose others with --split val or --split all")
 
 
-def _seen(cases: Sequence[Case], trained: TrainedModel, split: str) -> tuple[list[Case], list[Case]]:
+def seen_cases(cases: Sequence[Case], trained: TrainedModel, split: str) -> tuple[list[Case], list[Case]]:
     """The cases with a B-scan that is in the model's split, and those with only a near-identical one."""
     known = trained.fingerprints(split)
     owners = [(number, each) for number, case in enumerate(cases) for each in case.fingerprints]

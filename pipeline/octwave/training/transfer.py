@@ -12,6 +12,7 @@ from octwave.bundle.templates import bundle_folder
 from octwave.bundle.trained import TrainedModel, read_weights
 from octwave.data.cohort import Cohort
 from octwave.errors import InputError, raise_problems
+from octwave.evaluation.unseen import seen_cases
 from octwave.files import read_json
 
 _BOUND_TO_WEIGHTS = ("channels", "levels", "threshold", "filters", "pixel_fold")
@@ -76,11 +77,10 @@ def start_from(network: nn.Module, pretrained: Path | None, cohort: Cohort) -> n
 
 
 def _refuse_seen_scans(trained: TrainedModel, cohort: Cohort) -> None:
-    known = {each.digest for each in trained.fingerprints("train")}
+    copies, _ = seen_cases([case for case in cohort.cases if case.split != "train"], trained, "train")
     raise_problems(
         [
             f"{case.origin}: the pretrained model was trained on this scan; move it to the train split"
-            for case in cohort.cases
-            if case.split != "train" and any(each.digest in known for each in case.fingerprints)
+            for case in copies
         ]
     )
