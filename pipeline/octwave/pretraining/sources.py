@@ -16,12 +16,17 @@ from octwave.inference.pipeline import Pipeline
 from octwave.inference.postprocess import FluidMaskd
 from octwave.io import Spacing, read_scan
 from octwave.phantom import random_bscan
+from octwave.phantom.anatomy import IRF_LABEL, PED_LABEL, SRF_LABEL
 from octwave.phantom.cohort import SOURCE_COLUMN
 
 MANIFEST = "manifest.csv"
 TEACHER_ZOOMS = (1.0, 1.3, 1.6)
-IRF, SRF, PED = 1, 2, 3
-RULED_OUT = {"AMD": [], "drusen": [IRF, SRF], "ERM": [SRF, PED], "RAO": [IRF, SRF, PED]}
+RULED_OUT = {
+    "AMD": [],
+    "drusen": [IRF_LABEL, SRF_LABEL],
+    "ERM": [SRF_LABEL, PED_LABEL],
+    "RAO": [IRF_LABEL, SRF_LABEL, PED_LABEL],
+}
 """By OCTDL's condition, or else its diagnosis. Any other diagnosis rules out PED alone."""
 
 
@@ -78,7 +83,7 @@ def model_label(teacher: Pipeline, bscan: np.ndarray, row: Row) -> np.ndarray:
         chances = teacher(enlarged, Spacing())["pred"].cpu().numpy()[..., ::step]
         opinions.append([_resized(each, bscan.shape) for each in chances])
     mean = np.mean(opinions, axis=0)
-    mean[RULED_OUT.get(row["condition"], RULED_OUT.get(row["label"], [PED]))] = 0
+    mean[RULED_OUT.get(row["condition"], RULED_OUT.get(row["label"], [PED_LABEL]))] = 0
     return FluidMaskd()({"pred": mean})["mask"]
 
 
