@@ -51,11 +51,17 @@ class Retina:
     """The layers under one B-scan, as tables of (layer, A-scan) that findings change.
 
     The B-scan cuts the eye at `y`. Every B-scan of a volume repeats the same random choices, so their
-    number must depend on neither `y` nor `severity`.
+    number must depend on neither `y` nor `severity`. The `fovea` lies near the centre unless it is given.
     """
 
     def __init__(
-        self, sampler: Sampler, columns: int, lateral: float, y: float = 0, severity: float = 1
+        self,
+        sampler: Sampler,
+        columns: int,
+        lateral: float,
+        y: float = 0,
+        severity: float = 1,
+        fovea: tuple[float, float] | None = None,
     ) -> None:
         self.sampler, self.lateral, self.y, self.severity = sampler, lateral, y, severity
         self.width = columns * lateral
@@ -66,6 +72,9 @@ class Retina:
         self.render_steps: list[Callable[[Canvas], None]] = []
         self.fovea_x = sampler.uniform(-0.12, 0.12) * self.width
         self.fovea_y = sampler.uniform(0.15, 2) if sampler.happens(0.45) else 0
+        if fovea:
+            self.fovea_x, self.fovea_y = fovea
+        self.has_layers = np.ones(columns, bool)
         self.eccentricity = np.hypot(self.x - self.fovea_x, y - self.fovea_y)
         self.nasal = -1 if sampler.happens(0.5) else 1
         self._shape_layers()
@@ -163,6 +172,7 @@ class Canvas:
 
     def __init__(self, retina: Retina, rows: int, axial: float, start: float) -> None:
         self.retina, self.axial, self.height = retina, axial, rows * axial
+        self.pixel_mm = axial, retina.lateral
         self.top = retina.surfaces() - np.float32(start)
         self.z = (np.arange(rows, dtype=np.float32)[:, None] + 0.5) * axial
         self.brightness = self._rasterise(retina.brightness * self._glancing_loss())
@@ -170,6 +180,7 @@ class Canvas:
         self.labels = np.zeros(self.brightness.shape, np.uint8)
         self.labels[self.inside(Layer.SRF)] = SRF_LABEL
         self.labels[self.inside(Layer.PED)] = PED_LABEL
+        self.surface = self.top[Layer.NFL].copy()
         for step in retina.render_steps:
             step(self)
 
@@ -185,6 +196,19 @@ class Canvas:
         edges = np.arange(len(self.z) + 1) * self.axial
         integral = np.array([np.interp(edges, *ascan) for ascan in zip(self.top.T, totals.T, strict=True)])
         return np.ascontiguousarray(np.diff(integral).T / self.axial, np.float32)
+
+    def boundaries(self) -> np.ndarray:
+        """Return the rows of the ILM, the RPE's top and Bruch's membrane, with NaN where none shows."""
+        depths = np.array([self.surface, self.top[Layer.RPE], self.top[Layer.BRUCH]])
+        rows = (depths / self.axial).clip(0, len(self.z))
+        is_in_frame = (rows[0] < len(self.z) - 2) & (rows[2] > 2)
+        return np.where(is_in_frame & self.retina.has_layers, rows, np.nan)
+
+    def cover(self, covered: np.ndarray) -> None:
+        """Take the labels away from pixels that an export has painted over."""
+        self.labels[covered] = 0
+        retina = self.inside(Layer.NFL, Layer.BRUCH)
+        self.retina.has_layers &= (covered & retina).sum(axis=0) < 0.6 * retina.sum(axis=0)
 
     def inside(self, first: Layer, last: Layer | None = None) -> np.ndarray:
         """Return the mask of one layer, or of all from `first` to `last`."""

@@ -15,11 +15,17 @@ SOURCE_COLUMN = "octwave_phantom"
 
 
 def write_cohort(
-    folder: Path, *, masks: bool, patients: int = 60, size: tuple[int, int] = (192, 384)
+    folder: Path,
+    *,
+    masks: bool,
+    regions: bool = False,
+    patients: int = 60,
+    size: tuple[int, int] = (192, 384),
 ) -> Path:
     """Write two B-scans for each patient, and return their manifest.
 
-    The labels are fluid masks, or else the classes `membrane` and `no_membrane`.
+    The labels are masks of the fluid or of the layers' `regions`, or else the classes `membrane` and
+    `no_membrane`.
     """
     rows = []
     for seed in range(2 * patients):
@@ -31,7 +37,7 @@ def write_cohort(
         image, mask = f"phantom_{seed:03}.png", f"phantom_{seed:03}_mask.png"
         _write_picture(folder / image, phantom.pixels[0])
         if masks:
-            _write_picture(folder / mask, phantom.labels[0])
+            _write_picture(folder / mask, (phantom.regions if regions else phantom.labels)[0])
         label = mask if masks else "membrane" if membrane else "no_membrane"
         rows.append(
             {"image": image, "label": label, "patient": f"phantom_{patient:03}", SOURCE_COLUMN: "yes"}

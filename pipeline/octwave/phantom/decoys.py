@@ -57,11 +57,37 @@ def bleed(retina: Retina) -> None:
 def atrophy(retina: Retina) -> None:
     """Thin the photoreceptors and the RPE, so that the choroid shines through."""
     sampler = retina.sampler
-    lost = retina.patch(retina.random_x(), sampler.log_uniform(0.2, 1.6))
+    lost = retina.patch(retina.random_x(), sampler.log_uniform(0.2, 2.8))
     lost = (lost * (1.2 + 0.3 * retina.noise(0.12))).clip(0, 1)
     retina.thickness[Layer.ONL : Layer.SRF] *= 1 - sampler.uniform(0.4, 0.9) * retina.smooth(lost, 0.06)
     retina.thickness[Layer.RPE] *= 1 - sampler.uniform(0.4, 0.95) * lost
     retina.fade(Layer.ELM, Layer.IZ, 0.45, lost)
+    retina.fade(Layer.RPE, Layer.RPE, sampler.uniform(0.6, 1), lost)
+    retina.fade(Layer.BRUCH, Layer.BRUCH, sampler.uniform(0.6, 0.95), lost)
+
+
+def aged_choroid(retina: Retina) -> None:
+    """Thin and darken the choroid, and let light through the RPE in streaks."""
+    sampler = retina.sampler
+    retina.thickness[Layer.CHOROID] *= sampler.log_uniform(0.15, 1)
+    retina.brightness[Layer.CAPILLARIS : Layer.SCLERA] *= sampler.uniform(0.7, 1)
+    retina.brightness[Layer.SCLERA] *= sampler.uniform(0.8, 1.3)
+    retina.brightness[: Layer.ELM] *= sampler.uniform(0.75, 1.05)
+    worn = retina.patch(0.5 * retina.random_x(), sampler.log_uniform(0.6, 3))
+    streaks = sampler.uniform(0, 0.8) * worn * retina.noise(sampler.log_uniform(0.025, 0.12))
+    retina.opacity[Layer.RPE] *= np.exp(streaks.clip(-2, 0.6))
+    retina.brightness[Layer.RPE] *= 1 + 0.1 * streaks
+    retina.fade(Layer.ELM, Layer.IZ, 0.5, worn * (sampler.uniform(0, 0.9) + 0.3 * retina.noise(0.1)))
+
+
+def thick_fibres(retina: Retina) -> None:
+    """Add the bright bundles of nerve fibres that lie along the arcades and round the disc."""
+    sampler = retina.sampler
+    bundles = (0.5 + 0.5 * retina.noise(sampler.log_uniform(0.8, 2.5))).clip(0.05) * np.tanh(
+        (retina.eccentricity / 2.5) ** 2
+    )
+    retina.thickness[Layer.NFL] += sampler.uniform(0.04, 0.15) * bundles
+    retina.brightness[Layer.NFL] *= sampler.uniform(1, 1.3)
 
 
 def membrane(retina: Retina) -> None:
@@ -122,28 +148,44 @@ def hole(retina: Retina) -> None:
         canvas.blend(wall, 0.48)
         canvas.blend(reach * (0.5 - outside / 0.015), 0, opacity=0)
         canvas.labels[wall] = 0
+        first_tissue = ((canvas.z >= canvas.top[0]) & ~(reach & (outside < 0))).argmax(axis=0)
+        is_open = canvas.z[first_tissue, 0] > canvas.top[0] + canvas.axial
+        canvas.surface[is_open] = np.minimum(first_tissue * canvas.axial, canvas.top[Layer.RPE])[is_open]
 
 
 def disc(retina: Retina) -> None:
-    """Add the optic disc at the nasal edge, where every layer but the nerve fibres ends."""
-    sampler, radius = retina.sampler, retina.sampler.uniform(0.6, 0.95)
+    """Add the optic disc, where all layers but the nerve fibres end. It is cupped, or full and raised."""
+    sampler, thickness, radius = retina.sampler, retina.thickness, retina.sampler.log_uniform(0.35, 0.95)
     centre = retina.nasal * (max(retina.width / 2, 3) + sampler.uniform(-0.8, 0.4))
-    head, cup = retina.patch(centre, radius), retina.patch(centre, radius * sampler.uniform(0.4, 0.8))
-    retina.thickness[Layer.NFL] += (
-        sampler.uniform(0.08, 0.3) * retina.patch(centre, 1.35 * radius) * (1 - cup)
-    )
-    retina.thickness[Layer.GCL : Layer.SCLERA] *= (1 - 1.5 * head).clip(1e-3)
-    retina.bruch += sampler.uniform(0, 0.4) * cup
-    retina.fade(Layer.SCLERA, Layer.SCLERA, sampler.uniform(0.4, 0.7), 2 * head)
-    retina.fade(Layer.NFL, Layer.NFL, sampler.uniform(0.55, 0.75), 2 * head)
-    retina.opacity[Layer.NFL] += head * (1 + 5 * retina.noise(0.1).clip(0))
+    if retina.width / 2 + abs(retina.fovea_x) > 4:
+        centre = retina.fovea_x - np.sign(retina.fovea_x) * sampler.uniform(3.5, 4.9)
+    beyond = np.hypot(retina.x - centre, retina.y) - radius
+    retina.has_layers &= beyond > 0
+    head, rim = (0.5 - beyond / sampler.log_uniform(0.03, 0.2)).clip(0, 1), (1 - beyond / 0.4).clip(0, 1)
+    if sampler.happens(0.35):  # the outer retina and the RPE end before Bruch's membrane does
+        thickness[Layer.HENLE : Layer.BRUCH] *= (4 * (beyond - sampler.log_uniform(0.05, 0.6))).clip(0.1, 1)
+    before = thickness[: Layer.BRUCH].sum(axis=0)
+    thickness[Layer.GCL : Layer.ELM] *= (1 - rim**2).clip(1e-3)
+    thickness[Layer.ELM : Layer.SCLERA] *= (1 - head).clip(1e-3)
+    thickness[Layer.NFL] += before - thickness[: Layer.BRUCH].sum(axis=0)
+    mound = retina.patch(centre + radius * sampler.uniform(-0.8, 0.8), radius + sampler.uniform(0.1, 0.6))
+    thickness[Layer.NFL] += sampler.log_uniform(0.02, 0.3) * mound * np.exp(0.2 * retina.noise(0.15))
+    if sampler.happens(0.55):
+        cup = retina.patch(centre + radius * sampler.uniform(-0.3, 0.3), radius * sampler.uniform(0.3, 0.8))
+        thickness[Layer.NFL] *= 1 - sampler.uniform(0.4, 1) * cup
+        retina.bruch += sampler.uniform(0, 0.5) * cup
+    # The two sides of the opening often lie at different depths.
+    retina.bruch += sampler.uniform(-0.1, 0.1) * np.tanh((retina.x - centre) / radius)
+    retina.bruch += sampler.uniform(-0.04, 0.12) * retina.patch(centre, 1.6 * radius)
+    retina.fade(Layer.SCLERA, Layer.SCLERA, sampler.uniform(0.4, 0.8), head)
+    retina.fade(Layer.NFL, Layer.NFL, sampler.uniform(0.52, 0.75), rim)
+    shadows = sampler.log_uniform(1, 6) * retina.noise(sampler.log_uniform(0.04, 0.15)).clip(0)
+    retina.opacity[Layer.NFL] += rim**2 * (sampler.uniform(0, 1.2) + shadows)
 
     @retina.on_render
     def lumens(canvas: Canvas) -> None:
-        darkness = (
-            2
-            * (canvas.noise(0.12, 0.14) - sampler.uniform(0.6, 2))
-            * head
-            * (canvas.z > canvas.top[0] + 0.03)
-        )
+        inside = head * (canvas.z > canvas.top[0] + 0.02)
+        canvas.brightness *= 1 + sampler.uniform(0.03, 0.15) * inside * canvas.noise(0.07, 0.05)
+        darkness = 2 * (canvas.noise(0.12, 0.14) - sampler.uniform(0.6, 2)) * inside
         canvas.blend(darkness, np.minimum(canvas.brightness, sampler.uniform(0.15, 0.4)))
+        canvas.labels[:, beyond < 0] = 0

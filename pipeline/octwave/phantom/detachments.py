@@ -109,6 +109,84 @@ def drusen(retina: Retina) -> None:
     retina.fade(Layer.EZ, Layer.IZ, 0.55, sampler.uniform(0, 1) * bumps)
 
 
+def soft_drusen(retina: Retina) -> None:
+    """Add large drusen that run into each other, or a wide, shallow and wavy lift of the RPE."""
+    sampler = retina.sampler
+    field = retina.patch(0.5 * retina.random_x(), sampler.log_uniform(0.6, 2.6))
+    bumps = retina.noise(sampler.log_uniform(0.14, 0.35)) + 0.25 * retina.noise(0.1)
+    mounds = np.tanh((bumps - sampler.uniform(-0.6, 0.6)).clip(0) / 2)
+    height = field * (sampler.log_uniform(0.04, 0.22) * mounds + sampler.uniform(-0.015, 0.04))
+    height = retina.smooth(height.clip(0), 0.02) * np.exp(-retina.thickness[Layer.PED] / 0.02)
+    retina.thickness[Layer.DRUSEN] = height
+    lifted = np.tanh(height / 0.03)
+    retina.fade(Layer.ELM, Layer.IZ, 0.5, lifted * (sampler.uniform(0.2, 1) + 0.25 * retina.noise(0.15)))
+    retina.brightness[Layer.RPE] *= 1 + lifted * (sampler.uniform(-0.2, 0.1) + 0.08 * retina.noise(0.07))
+    retina.opacity[Layer.DRUSEN] = sampler.log_uniform(0.5, 4)
+
+    @retina.on_render
+    def contents(canvas: Canvas) -> None:
+        below_rpe = (canvas.z - canvas.top[Layer.DRUSEN]).clip(0)
+        glow = sampler.uniform(0, 0.3) * np.exp(-below_rpe / sampler.log_uniform(0.015, 0.06))
+        filling = sampler.uniform(0.42, 0.78) + glow + 0.04 * canvas.noise(0.03, 0.06)
+        canvas.blend(canvas.inside(Layer.DRUSEN), filling)
+
+
+def steep_ped(retina: Retina) -> None:
+    """Make the PEDs taller. Their walls then run along the beam, and the RPE in them is dim and broken."""
+    sampler, height = retina.sampler, retina.thickness[Layer.PED]
+    tallest = sampler.uniform(0.2, 0.55)
+    height[:] = tallest * np.tanh(height * sampler.uniform(1.5, 4) / tallest)
+    wall = np.tanh(np.abs(np.gradient(retina.smooth(height, 0.03), retina.lateral)) / 0.8)
+    retina.thickness[Layer.RPE] *= 1 + wall
+    retina.fade(Layer.RPE, Layer.RPE, 0.55, wall * (sampler.uniform(0.3, 1) + 0.3 * retina.noise(0.04)))
+    retina.opacity[Layer.PED] = sampler.uniform(1, 5)
+
+
+def organised_ped(retina: Retina) -> None:
+    """Add a low, smooth vascular membrane, which is nearly as bright as the RPE on it and darker below."""
+    sampler = retina.sampler
+    mound = retina.dome(0.5 * retina.random_x(), sampler.log_uniform(0.6, 2)) ** sampler.uniform(0.8, 1.8)
+    mound = sampler.log_uniform(0.04, 0.2) * mound * np.exp(sampler.uniform(0, 0.25) * retina.noise(0.5))
+    retina.thickness[Layer.PED] = np.maximum(retina.thickness[Layer.PED], mound)
+    top, bottom = sampler.uniform(0.68, 0.95), sampler.uniform(0.45, 0.8)
+    retina.fade(Layer.RPE, Layer.RPE, top + sampler.uniform(0, 0.15), np.tanh(mound / 0.02))
+    retina.opacity[Layer.RPE] *= 1 - sampler.uniform(0, 0.7) * np.tanh(mound / 0.02)
+
+    @retina.on_render
+    def contents(canvas: Canvas) -> None:
+        depth = (canvas.relative_depth(Layer.PED, Layer.PED).clip(-1, 1) + 1) / 2
+        grey = top + (bottom - top) * depth + 0.06 * canvas.noise(0.015, sampler.log_uniform(0.03, 0.3))
+        canvas.blend(canvas.inside(Layer.PED), grey)
+
+
+def faint_bruch(retina: Retina) -> None:
+    """Dim Bruch's membrane and the choroid under lifted RPE, down to nothing under a tall detachment."""
+    sampler, height = retina.sampler, retina.thickness[[Layer.DRUSEN, Layer.PED]].sum(axis=0)
+    lifted = np.tanh(height / 0.02)
+    retina.fade(Layer.BRUCH, Layer.BRUCH, sampler.uniform(0.55, 0.9), lifted)
+    retina.fade(Layer.CAPILLARIS, Layer.CAPILLARIS, sampler.uniform(0.45, 0.68), lifted)
+    retina.opacity[Layer.BRUCH] += sampler.log_uniform(0.2, 4) * height / retina.thickness[Layer.BRUCH]
+
+
+def scar(retina: Retina) -> None:
+    """Add fibrosis that has swallowed the RPE, under a thin retina."""
+    sampler = retina.sampler
+    mound = retina.dome(0.5 * retina.random_x(), sampler.log_uniform(0.6, 2.4))
+    mound = mound * np.exp(0.3 * retina.noise(0.5))
+    inside, grey = np.tanh(4 * mound), sampler.uniform(0.65, 1)
+    retina.thickness[Layer.DRUSEN] += sampler.log_uniform(0.02, 0.2) * mound
+    retina.thickness[Layer.DEPOSIT] += sampler.log_uniform(0.003, 0.04) * mound
+    retina.thickness[Layer.HENLE : Layer.SRF] *= 1 - sampler.uniform(0.2, 0.8) * inside
+    retina.fade(Layer.ELM, Layer.IZ, 0.47, inside)
+    retina.opacity[Layer.RPE] *= 1 - sampler.uniform(0.2, 0.9) * inside
+
+    @retina.on_render
+    def fibres(canvas: Canvas) -> None:
+        sheets = canvas.noise(sampler.log_uniform(0.012, 0.04), sampler.log_uniform(0.08, 0.4))
+        swallowed = np.where(canvas.inside(Layer.RPE), sampler.uniform(0.3, 1), 1)
+        canvas.blend(inside * swallowed * canvas.inside(Layer.DEPOSIT, Layer.DRUSEN), grey + 0.1 * sheets)
+
+
 def drape(retina: Retina) -> None:
     """Let the soft layers absorb the bumps beneath them, so that the inner surface stays smooth."""
     elevation = _elevation(retina)

@@ -10,11 +10,17 @@ from octwave.phantom.anatomy import Canvas
 from octwave.phantom.sampler import Sampler
 
 
-def acquire(canvas: Canvas, device: Sampler, noise: np.random.Generator) -> np.ndarray:
-    """Return the 8-bit B-scan of a canvas. `device` chooses the scanner, and `noise` is new for each."""
-    pixel_mm = np.array([canvas.axial, canvas.retina.lateral])
+def acquire(canvas: Canvas, device: Sampler, noise: np.random.Generator, fading: float = 1) -> np.ndarray:
+    """Return the 8-bit B-scan of a canvas. `device` chooses the scanner, and `noise` is new for each.
+
+    `fading` raises the noise against the signal, as a cataract does.
+    """
+    pixel_mm = np.array(canvas.pixel_mm)
     spread_mm = np.array([device.log_uniform(0.0022, 0.0055), device.log_uniform(0.005, 0.013)])
-    brightness = ndimage.gaussian_filter(canvas.brightness, spread_mm / pixel_mm, truncate=3)
+    # The optics blur the reflectivity itself, so on the display a bright layer looks thicker than it is.
+    spread_px = spread_mm / pixel_mm * (0.7, 1)
+    reflectivity = ndimage.gaussian_filter1d(np.square(np.square(canvas.brightness)), spread_px[0], axis=0)
+    brightness = ndimage.gaussian_filter(np.sqrt(np.sqrt(reflectivity)), spread_px, truncate=3)
     # Averaging frames does not remove the grain of the tissue itself.
     grain = canvas.noise(device.log_uniform(0.005, 0.011), device.log_uniform(0.012, 0.024))
     mottle = canvas.noise(0.025, 0.05)
@@ -22,13 +28,23 @@ def acquire(canvas: Canvas, device: Sampler, noise: np.random.Generator) -> np.n
     brightness *= _transmission(canvas, device)
 
     frames = device.log_uniform(1, 5) if device.happens(0.45) else device.log_uniform(4, 40)
-    floor = device.uniform(0.13, 0.255) ** 4
+    floor = (device.uniform(0.13, 0.255) * fading) ** 4
     speckle = noise.standard_gamma(frames, brightness.shape, np.float32) / frames
     intensity = (np.square(np.square(brightness)) + floor) * speckle
     grey = _display(intensity, floor, brightness <= np.percentile(brightness[::3, ::3], 5), device)
     if not device.happens(0.35):  # most exports are resampled, which coarsens the noise
         grey = ndimage.gaussian_filter(grey, (device.uniform(0.3, 0.8), device.uniform(0.3, 0.7)), truncate=3)
     return (255 * grey).clip(0, 255).astype(np.uint8)
+
+
+def block_beam(canvas: Canvas, sampler: Sampler) -> None:
+    """Put out the signal of some A-scans, as a lid, the iris or a dense floater does."""
+    retina = canvas.retina
+    centre, reach = sampler.uniform(-0.6, 0.6) * retina.width, sampler.log_uniform(0.03, 0.4) * retina.width
+    light = (0.5 + (np.abs(retina.x - centre) - reach) / sampler.log_uniform(0.02, 0.8)).clip(0, 1)
+    canvas.brightness *= light
+    canvas.labels[:, light < 0.25] = 0
+    retina.has_layers &= light >= 0.25
 
 
 def _transmission(canvas: Canvas, device: Sampler) -> np.ndarray:
@@ -58,10 +74,11 @@ def _display(intensity: np.ndarray, floor: float, empty: np.ndarray, device: Sam
     return grey.clip(0) ** device.log_uniform(0.88, 1.3)
 
 
-def add_export_artefacts(
-    pixels: np.ndarray, labels: np.ndarray, sampler: Sampler
-) -> tuple[np.ndarray, np.ndarray]:
-    """Add what registration and viewers leave behind: wedges, margins, frame lines, icons and JPEG blocks."""
+def add_export_artefacts(pixels: np.ndarray, sampler: Sampler) -> tuple[np.ndarray, np.ndarray]:
+    """Add what registration and viewers leave behind: wedges, margins, frame lines, icons and JPEG blocks.
+
+    Return the picture, and the mask of what is covered.
+    """
     rows, columns = pixels.shape
     picture, covered = Image.fromarray(pixels), Image.new("1", (columns, rows))
 
@@ -71,13 +88,14 @@ def add_export_artefacts(
 
     blank = 255 if sampler.happens(0.5) else 0
     for edge in (0, rows):
-        if sampler.happens(0.12):
+        if sampler.happens(0.18):
             left, right = (edge + rows * sampler.uniform(-0.12, 0.12) for _ in range(2))
+            left, right = (end + (rows - 2 * edge) * sampler.uniform(0, 0.08) for end in (left, right))
             beyond = 2 * edge - rows / 2
             cover([(0, beyond), (0, left), (columns, right), (columns, beyond)], blank)
     for edge, inwards in ((0, 1), (columns, -1)):
         if sampler.happens(0.1):
-            top, bottom = (edge + inwards * sampler.log_uniform(2, 40) for _ in range(2))
+            top, bottom = (edge + inwards * sampler.log_uniform(2, 70) for _ in range(2))
             cover([(edge, 0), (top, 0), (bottom, rows), (edge, rows)], blank)
     if sampler.happens(0.08):
         frame = (0, 0, columns - 1, rows - 1)
@@ -88,7 +106,7 @@ def add_export_artefacts(
         file = io.BytesIO()
         picture.save(file, "JPEG", quality=int(sampler.uniform(55, 95)))
         picture = Image.open(file)
-    return np.array(picture), np.where(np.asarray(covered), 0, labels)
+    return np.array(picture), np.asarray(covered)
 
 
 def _stamp_icon(draw: ImageDraw.ImageDraw, shape: tuple[int, ...], sampler: Sampler) -> None:
