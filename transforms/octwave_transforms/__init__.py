@@ -11,7 +11,10 @@ from octwave_transforms.augment import (
     RandRetinaViewd,
     RandTurbidFluid,
     RandTurbidFluidd,
+    RandWrongDisplay,
+    RandWrongDisplayd,
 )
+from octwave_transforms.band import FlattenRetina, FlattenRetinad
 from octwave_transforms.borders import CleanBorders, CleanBordersd
 from octwave_transforms.context_channels import DTCWTContextChannels, DTCWTContextChannelsd
 from octwave_transforms.crop import EnergyCrop, EnergyCropd, RetinaCrop, RetinaCropd
@@ -25,6 +28,7 @@ from octwave_transforms.noise import (
     RandOCTGaussianNoised,
 )
 from octwave_transforms.resample import ResampleToPixel, ResampleToPixeld
+from octwave_transforms.zoom import ZoomToRetina, ZoomToRetinad
 
 __all__ = [
     "CleanBorders",
@@ -37,6 +41,8 @@ __all__ = [
     "EnergyCropd",
     "FixedOCTGaussianNoise",
     "FixedOCTGaussianNoised",
+    "FlattenRetina",
+    "FlattenRetinad",
     "NormalizeOCTIntensity",
     "NormalizeOCTIntensityd",
     "RandOCTContrast",
@@ -51,10 +57,14 @@ __all__ = [
     "RandRetinaViewd",
     "RandTurbidFluid",
     "RandTurbidFluidd",
+    "RandWrongDisplay",
+    "RandWrongDisplayd",
     "ResampleToPixel",
     "ResampleToPixeld",
     "RetinaCrop",
     "RetinaCropd",
     "WaveletDenoise",
     "WaveletDenoised",
+    "ZoomToRetina",
+    "ZoomToRetinad",
 ]

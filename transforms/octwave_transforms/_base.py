@@ -29,11 +29,13 @@ def with_meta(pixels: torch.Tensor, source: NdarrayOrTensor) -> torch.Tensor:
     return result.copy_meta_from(source) if isinstance(source, MetaTensor) else result
 
 
-def traced(transform: InvertibleTransform, pixels: torch.Tensor, source: NdarrayOrTensor) -> torch.Tensor:
-    """Return the pixels as `with_meta` does, and record the source's size for the transform's inverse."""
+def traced(
+    transform: InvertibleTransform, pixels: torch.Tensor, source: NdarrayOrTensor, **more: Any
+) -> torch.Tensor:
+    """Return the pixels as `with_meta` does, and record the source's size and `more` for the inverse."""
     result = with_meta(pixels, source)
     if isinstance(result, MetaTensor):
-        transform.push_transform(result, orig_size=tuple(source.shape[1:]))
+        transform.push_transform(result, orig_size=tuple(source.shape[1:]), extra_info=more)
     return result
 
 
@@ -47,6 +49,12 @@ def mirrored(positions: torch.Tensor, length: int) -> torch.Tensor:
 def resample(pixels: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
     """Resize a channel-first image by bilinear interpolation."""
     return interpolate(pixels[None], size=tuple(size), mode="bilinear")[0]
+
+
+def rescaled(pixels: torch.Tensor, size: Sequence[int], *, labels: bool = False) -> torch.Tensor:
+    """Resize a channel-first image, averaging where it shrinks, or with `labels` a label map."""
+    mode = "nearest-exact" if labels else "bilinear"
+    return interpolate(pixels[None], tuple(size), mode=mode, antialias=not labels)[0]
 
 
 def double_size(pixels: torch.Tensor) -> torch.Tensor:

@@ -309,6 +309,45 @@ def _tissue_above(image: torch.Tensor) -> torch.Tensor:
     return (image[0] - 0.25).clamp_(min=0).cumsum(dim=0)
 
 
+class RandWrongDisplay(RandomizableTransform):
+    """Show a normalised B-scan upside down, on its side or black on white, for a network to refuse.
+
+    Args:
+        prob: The probability of doing so.
+    """
+
+    def __init__(self, prob: float = 0.04) -> None:
+        super().__init__(prob)
+        self.fault = ""
+
+    def randomize(self, img: NdarrayOrTensor) -> None:
+        super().randomize(None)
+        faults = ("upside down", "on its side", "inverted")
+        self.fault = self.R.choice(faults, p=(0.7, 0.15, 0.15)) if self._do_transform else ""
+
+    def __call__(self, img: NdarrayOrTensor, randomize: bool = True) -> torch.Tensor:
+        image = float_pixels(img)
+        if randomize:
+            self.randomize(image)
+        if self.fault == "on its side":
+            return resample(image.transpose(1, 2), image.shape[1:])
+        return image.flip(1) if self.fault == "upside down" else 1 - image if self.fault else image
+
+
+class RandWrongDisplayd(RandDictTransform):
+    """The dictionary form of `RandWrongDisplay`. A changed image's label map is emptied."""
+
+    def __init__(
+        self, prob: float = 0.04, *, image_key: Hashable = "image", mask_key: Hashable = "label"
+    ) -> None:
+        super().__init__([image_key], RandWrongDisplay(prob))
+        self.mask_key = mask_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        result = super().__call__(data)
+        return result | {self.mask_key: 0 * data[self.mask_key]} if self.transform.fault else result
+
+
 class RandTurbidFluid(RandomizableTransform):
     """Brighten labelled fluid towards the tissue around it, since data sets mostly hold clear, dark fluid.
 

@@ -7,9 +7,15 @@ import torch
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import InvertibleTransform
 from monai.utils import TraceKeys
-from torch.nn.functional import interpolate
 
-from octwave_transforms._base import InvertibleDictTransform, float_pixels, resample, traced, with_meta
+from octwave_transforms._base import (
+    InvertibleDictTransform,
+    float_pixels,
+    resample,
+    rescaled,
+    traced,
+    with_meta,
+)
 
 
 class ResampleToPixel(InvertibleTransform):
@@ -35,8 +41,7 @@ class ResampleToPixel(InvertibleTransform):
         pixels = float_pixels(img)
         size = tuple(map(self._length, pixels.shape[1:], pixel_mm, self.target_mm))
         if size != pixels.shape[1:]:
-            mode = "nearest-exact" if labels else "bilinear"
-            pixels = interpolate(pixels[None], size, mode=mode, antialias=not labels)[0]
+            pixels = rescaled(pixels, size, labels=labels)
         return traced(self, pixels, img)
 
     def inverse(self, data: torch.Tensor) -> torch.Tensor:
