@@ -71,8 +71,10 @@ def overlap(data: Path, folder: Path, **settings: Any) -> Iterator[str]:
     for name in OUTLINED:
         yield scored(f"{name}, fp32", data / name, folder, precision="fp32", **settings)
     yield scored("octdl", data / "octdl", folder, "found_irf_or_srf_no", "found_irf_or_srf_dme", **settings)
-    phantoms = write_phantoms(folder / "phantoms", UNSEEN_SEEDS, settings["split"])
-    yield scored("simulated", phantoms, folder, "dice_irf", "dice_srf", "dice_ped", **settings)
+    phantoms = write_phantoms(folder / "phantoms", UNSEEN_SEEDS, val=len(UNSEEN_SEEDS))
+    yield scored(
+        "simulated", phantoms, folder, "dice_irf", "dice_srf", "dice_ped", **settings | {"split": "val"}
+    )
 
 
 def robustness(data: Path, folder: Path, **settings: Any) -> Iterator[str]:
@@ -99,7 +101,7 @@ def fine_tuning(data: Path, folder: Path, model: Path, split: str) -> Iterator[s
     five = np.random.default_rng(0).choice(rows.patient.unique(), 5, replace=False)
     rows[rows.patient.isin(five)].to_csv(folder / "five.csv", index=False)
     for label, start in {"fine-tuned": {"pretrained": model}, "from nothing": {"epochs": 40}}.items():
-        trained = octwave.train("fluid_seg", folder / "five.csv", folder / label, **start)
+        trained = octwave.train("fluid_seg", folder / "five.csv", folder / label, use_layers=False, **start)
         yield scored(f"{label} on five patients", source, folder, model=trained.model, split=split)
 
 

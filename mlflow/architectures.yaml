@@ -1,6 +1,6 @@
 question: Does Trans-UNet outline fluid better than other U-Nets?
 bundle: fluid_seg
-settings: {channels: plain}
+settings: {channels: plain, use_layers: false}  # as in the paper
 arms:
   unet: {"network_def::_target_": octwave.networks.comparison.UNet}
   attention-unet: {"network_def::_target_": octwave.networks.comparison.AttentionUNet}

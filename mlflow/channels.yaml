@@ -1,5 +1,6 @@
 question: Do DTCWT channels outline fluid better than the plain image?
 bundle: fluid_seg
+settings: {use_layers: false}  # as in the paper
 arms:
   plain: {channels: plain}
   concatenate: {channels: concatenate}

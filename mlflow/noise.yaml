@@ -1,5 +1,6 @@
 question: Do DTCWT channels help on noisy scans, and by more than denoising alone?
 bundle: fluid_seg
+settings: {use_layers: false}  # as in the paper
 arms:
   plain-80: {noise_std: 80, channels: plain}
   denoised-80: {noise_std: 80, channels: denoised}

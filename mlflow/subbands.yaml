@@ -1,5 +1,6 @@
 question: Which of the eight DTCWT sub-bands, alone, outlines fluid best?
 bundle: fluid_seg
+settings: {use_layers: false}  # as in the paper
 arms:
   L1: {channels: L1}
   L2: {channels: L2}

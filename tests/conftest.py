@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 import octwave
+from octwave.bundle.tasks import LAYERS
+from octwave.bundle.trained import OWN_LAYERS
+from octwave.bundle.writing import copy_layers
 from octwave.phantom import write_cohort
 from tiny import CLASSIFIER, SEGMENTER
 
@@ -71,6 +74,10 @@ def exact_model(tmp_path_factory):
     (model / "configs/metadata.json").write_text(json.dumps(metadata))
     path = model / "configs/inference.json"
     swapped = {"channels": "plain", "min_lesion_px": 0, "network": {"_target_": "tiny.MidGreyIsFluid"}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | swapped))
+    copy_layers(LAYERS.shipped_model, model)
+    path = model / OWN_LAYERS / "configs/inference.json"
+    swapped = {"image_size": [96, 64], "network": {"_target_": "tiny.BrightBandIsRetina"}}
     path.write_text(json.dumps(json.loads(path.read_text()) | swapped))
     return model
 

@@ -27,6 +27,18 @@ class MidGreyIsFluid(torch.nn.Module):
         return 20 * torch.cat([1 - is_fluid, is_fluid, 0 * is_fluid, 0 * is_fluid], dim=1)
 
 
+class BrightBandIsRetina(torch.nn.Module):
+    """Layers for a `slab`: its band is the retina, the last rows of that the RPE, and there is no fovea."""
+
+    def forward(self, images):
+        is_tissue = torch.nn.functional.avg_pool2d(images, 5, 1, 2, count_include_pad=False) > 0.5
+        from_top, from_bottom = is_tissue.cumsum(2), is_tissue.flip(2).cumsum(2).flip(2)
+        region = (from_top > 0) * (1 + (from_bottom <= 4) + 1 * (from_bottom == 0))
+        has_band = is_tissue.any(2, keepdim=True) & ~is_tissue[:, :, :3].any(2, keepdim=True)
+        marks = [has_band.expand_as(region), torch.zeros_like(is_tissue)]
+        return 40 * torch.cat([*(region == value for value in range(4)), *marks], dim=1).float() - 20
+
+
 def slab(fluid):
     """Pixels with a bright band of retina across the middle, and mid-grey where `fluid` is true."""
     pixels = np.full(fluid.shape, 20, np.uint8)

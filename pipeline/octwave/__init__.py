@@ -1,4 +1,4 @@
-"""Retinal OCT fluid segmentation and ERM surgery classification, as MONAI bundles."""
+"""Retinal OCT fluid segmentation, thickness and ERM surgery classification, as MONAI bundles."""
 
 import os
 

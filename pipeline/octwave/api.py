@@ -33,7 +33,7 @@ def load_model(path: File = "shipped", **settings: Any) -> Model:
 
     Args:
         path: A trained model's folder, or `shipped`.
-        settings: `device`, `precision`, and the model's own settings, such as `min_lesion_px=100`.
+        settings: `device`, `precision`, `layers`, and the model's own settings, such as `min_lesion_px=100`.
     """
     import_monai()
     from octwave.inference import model
@@ -57,7 +57,7 @@ def train(
     overlays: Sequence[File] = (),
     **settings: Any,
 ) -> Training:
-    """Train `erm_cls` or `fluid_seg`, on phantoms if there is no `data`.
+    """Train `erm_cls`, `fluid_seg` or `retina_layers`, on phantoms if there is no `data`.
 
     Args:
         overlays: Config files laid over `train.json`, `paper` for the paper's protocol, or
@@ -96,13 +96,18 @@ def evaluate(
 def segment(
     scans: File | Iterable[File], output_dir: File, *, model: File | None = None, **settings: Any
 ) -> list[SavedSegmentation]:
-    """Outline and measure the fluid in files, folders or manifests. A bad scan gets a `failed` result.
+    """Measure the fluid and the thickness in files, folders or manifests. A bad scan gets a `failed` result.
 
     Args:
-        model: A trained model's folder, or `shipped`, which is the default.
+        model: A trained model's folder, or `shipped`, which is the default. A layer model gives no fluid.
         settings: Any keys of `inference.json`, such as `eye="OD"`, or the model's own settings.
     """
-    return _infer("fluid_seg", scans, output_dir, model, settings)
+    import_monai()
+    from octwave.bundle.tasks import LAYERS, SEGMENTATION
+    from octwave.bundle.trained import TrainedModel
+
+    is_layers = model and TrainedModel(Path(model)).task == LAYERS
+    return _infer((LAYERS if is_layers else SEGMENTATION).name, scans, output_dir, model, settings)
 
 
 def classify(
@@ -203,18 +208,30 @@ def demo(output_dir: File = "runs/demo", **settings: Any) -> list[SavedSegmentat
     return segment(write_visits(folder / "visits"), folder, model=model, first_bscan="superior")
 
 
-def pretrain(kermany: File, octdl: File, output_dir: File, *, phantoms: int = 3000, **settings: Any) -> Path:
-    """Train the shipped fluid model anew from its two public data sets, and return the model's folder.
+def pretrain(
+    kermany: File,
+    octdl: File,
+    output_dir: File,
+    *,
+    frames: File | None = None,
+    phantoms: int | None = None,
+    layers_only: bool = False,
+    **settings: Any,
+) -> Path:
+    """Train the shipped models anew from their public data sets, and return the last one's folder.
 
     Args:
-        phantoms: The number of simulated B-scans.
-        settings: Any keys of `train.json`, for both the teacher and the student.
+        frames: The manifest of whole Kermany frames.
+        phantoms: The number of simulated B-scans for each model, in place of the recipe's own.
+        layers_only: Stop after the layer model.
+        settings: Any keys of `train.json`. The layer model takes those of the schedule and the machine.
     """
     import_monai()
     from octwave.training.pretraining import recipe
 
-    kermany, octdl, output_dir = (Path(path).absolute() for path in (kermany, octdl, output_dir))
-    return recipe.pretrain(kermany, octdl, output_dir, phantoms, **settings)
+    given = {"kermany": kermany, "octdl": octdl, "frames": frames}
+    manifests = {name: Path(path).absolute() for name, path in given.items() if path}
+    return recipe.pretrain(manifests, Path(output_dir).absolute(), phantoms, layers_only, settings)
 
 
 def _infer(

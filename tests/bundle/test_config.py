@@ -88,7 +88,7 @@ def test_a_models_own_settings_are_checked(scan, tmp_path, settings, message):
 def test_an_overlays_own_key_reruns_a_scan_whatever_its_name(scan, tmp_path):
     config = str(SEGMENTATION.shipped_model / "configs/inference.json")
     given = {"data": str(scan), "output_dir": str(tmp_path / "out")}
-    given["postprocessing::transforms::2::min_pixels"] = "@_size"
+    given["postprocessing::transforms::3::min_pixels"] = "@_size"
     amounts = []
     for size in (10, 100000):
         monai.bundle.run(config_file=config, logging_file=False, _size=size, **given)

@@ -69,8 +69,8 @@ def test_monai_loads_the_network_with_its_weights(moved):
 
 def assert_true_contract(model):
     image = read(model / METADATA)["network_data_format"]["inputs"]["image"]
-    preprocessing = monai.bundle.ConfigParser(read(model / INFERENCE)).get_parsed_content("preprocessing")
-    given = preprocessing({"image": SCAN})["image"]
+    parser = monai.bundle.ConfigParser(read(model / INFERENCE) | {"bundle_root": SEGMENTATION.shipped_model})
+    given = parser.get_parsed_content("preprocessing")({"image": SCAN})["image"]
     assert len(set(image["channel_def"].values())) == image["num_channels"] == len(given)
     assert all(
         side in ("*", true) for side, true in zip(image["spatial_shape"], given.shape[1:], strict=True)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 
 import pytest
@@ -17,6 +18,7 @@ def command(*words):
 
 def test_help_and_inspect_load_no_heavy_library():
     script = """
+import shutil
 import sys, octwave.cli
 print(*{"numpy", "torch"} & set(sys.modules))
 import octwave.report.inspection
@@ -88,7 +90,7 @@ def test_train_evaluate_and_segment_in_turn(fluid_data, tmp_path):
 @pytest.mark.parametrize("through", ["octwave", "monai"])
 def test_a_failed_scan_sets_the_exit_status_without_a_traceback(classifier, class_data, tmp_path, through):
     (tmp_path / "cut.png").write_bytes((class_data.parent / "phantom_000.png").read_bytes()[:500])
-    save(tmp_path / "good.png", square_lesion())
+    shutil.copy(class_data.parent / "phantom_000.png", tmp_path / "good.png")
     words = {
         "octwave": [
             sys.executable,

@@ -71,7 +71,7 @@ def test_what_is_not_the_right_model_is_named(segmenter, classifier, fluid_data,
     newer.write_text(newer.read_text().replace('"format_version": 2', '"format_version": 99'))
     for model, message in {
         tmp_path: "not a trained model",
-        classifier.model: "give --model one of fluid_seg",
+        classifier.model: "give one of fluid_seg",
         broken: "damaged",
         tmp_path / "newer": "newer octwave",
     }.items():

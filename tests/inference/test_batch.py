@@ -109,7 +109,7 @@ def test_an_error_in_the_network_does_not_spoil_the_next_scan(segment, tmp_path,
 
 def test_threads_change_no_result(segmenter, tmp_path):
     scans = [save(tmp_path / f"{n}.png", simulate(n, (1, 90 + 7 * n, 163)).pixels[0]) for n in range(6)]
-    scans.insert(2, write_opt(tmp_path / "volume.dcm", Exam(simulate(0, (9, 97, 163)).pixels)))
+    scans.insert(2, write_opt(tmp_path / "volume.dcm", Exam(simulate(0, (9, 97, 163)).pixels, 0.011, 0.037)))
     usual, tables = torch.get_num_threads(), []
     for threads in (1, 4, usual):
         torch.set_num_threads(threads)

@@ -36,7 +36,9 @@ def test_an_array_a_scan_and_a_file_give_the_batchs_result_and_write_nothing(mod
     (saved,) = octwave.segment(file, "out", model="shipped", spacing=SPACING)
     for result in results:
         np.testing.assert_array_equal(result.mask.squeeze(), Image.open(tmp_path / "out" / saved.mask))
-        assert (result.fluids, result.eye, result.layers) == (saved.fluids, "OS", None)
+        assert (result.fluids, result.eye, result.thickness) == (saved.fluids, "OS", saved.thickness)
+        layers = Image.open(tmp_path / "out" / saved.layers)
+        np.testing.assert_array_equal(result.layers.regions(282).squeeze(), layers)
         assert result.fluids["SRF"].mm2.value == pytest.approx((result.mask == 2).sum() * np.prod(SPACING))
     assert saved.fluids["SRF"].px.value > 0
 

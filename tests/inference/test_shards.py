@@ -31,7 +31,9 @@ def test_the_last_shard_writes_the_summary_of_a_single_run(exact_model, cohort, 
         counts.append(len(octwave.segment(cohort, out, model=exact_model, shard=shard)))
     assert sorted(counts) == [2, 2, 2]
     merged, alone = summary(out), summary(tmp_path / "alone")
-    assert merged.drop(columns=["mask", "report"]).equals(alone.drop(columns=["mask", "report"]))
+    assert merged.drop(columns=["mask", "layers", "report"]).equals(
+        alone.drop(columns=["mask", "layers", "report"])
+    )
     areas = [np.count_nonzero(Image.open(out / mask)) for mask in merged["mask"] if mask]
     assert areas == [16, 25, 36, 49, 64]
     assert "fundus.dcm" in (out / "index.html").read_text()

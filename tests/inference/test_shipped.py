@@ -74,7 +74,7 @@ def test_ped_is_marked_as_not_validated_in_every_output(tmp_path):
     (result,) = octwave.segment(write_opt(tmp_path / "a.dcm", exam), out, dicom=True)
     assert summary(out).not_validated.tolist() == ["PED"]
     validated = pd.read_csv(out / "measurements.csv").groupby("class").validated.unique()
-    assert validated.map(list).to_dict() == {"IRF": [True], "SRF": [True], "PED": [False]}
+    assert validated.map(list).to_dict() == {"IRF": [True], "SRF": [True], "PED": [False], "retina": [True]}
     for page in (out / "index.html", out / result.report):
         assert 'PED <span class="caveat">not validated' in page.read_text()
         assert 'RF <span class="caveat">' not in page.read_text()

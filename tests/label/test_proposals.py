@@ -68,7 +68,8 @@ def test_a_proposal_is_segments_mask_on_the_viewers_grid(server, segmented, imag
     assert params["label_names"] == {"IRF": 1, "SRF": 2, "PED": 3}
     assert params["fluids"] == expected.model_dump(mode="json")["fluids"]
     assert params["volumes_nl"] == {name: each.nl and each.nl.value for name, each in expected.fluids.items()}
-    assert params["eye"] == expected.eye
+    assert (params["eye"], params["fovea_source"]) == (expected.eye, expected.fovea_source)
+    assert params["thickness"] == expected.thickness.model_dump(mode="json")
 
 
 @pytest.mark.parametrize("extension", [".nrrd", ".seg.nrrd", ".nii.gz", ".nii", ".mha"])

@@ -9,7 +9,8 @@ import pytest
 
 import octwave
 from oct_files import Exam, noise, write_opt, write_tiff
-from tiny import save, slab, square_lesion, summary
+from octwave.phantom import simulate
+from tiny import save, slab, summary
 
 VOXEL_NL = 0.004 * 0.05 * 0.25 * 1000
 
@@ -69,7 +70,7 @@ def test_one_lost_bscan_of_a_dense_raster_is_bridged_everywhere(segment, tmp_pat
     )
     assert blink.coverage["central"] < 0.9 and "bridged" in blink.notes[0]
     assert pd.read_csv(tmp_path / "out/followup/change.csv").change.dropna().tolist() == pytest.approx(
-        [0] * 3
+        [0] * 4
     )
 
 
@@ -104,7 +105,7 @@ def test_an_impossible_spacing_is_flagged_and_leaves_only_pixels(segment, tmp_pa
 
 
 def test_a_flagged_scan_gets_no_class_and_a_blink_is_left_out_of_a_pool(classifier, tmp_path):
-    pixels = square_lesion(shape=(5, 96, 128))
+    pixels = simulate(0, (5, 96, 128)).pixels
     pixels[1] = 0
     scans = save(tmp_path / "blank.png", pixels[1]), write_opt(tmp_path / "a.dcm", Exam(pixels))
     blank, pooled = octwave.classify(scans, tmp_path / "out", model=classifier.model, pool=3)

@@ -191,4 +191,12 @@ def test_change_is_over_the_area_that_all_visits_cover(exact_model, tmp_path):
 def test_lesions_join_across_a_raster_but_not_across_a_star():
     found = np.zeros((3, 8, 8), bool)
     found[0:2, 1, 1] = found[1, 2, 2] = found[2, 6, 6] = True
-    assert (count_lesions(found), count_lesions(found, joined=False)) == (2, 3)
+    assert (count_lesions(found, np.zeros((3, 8))), count_lesions(found)) == (2, 3)
+
+
+def test_lesions_join_at_their_height_above_bruchs_membrane():
+    found, floors = np.zeros((2, 40, 8), bool), np.array([[20.0], [35]]).repeat(8, axis=1)
+    found[0, 10:13, 2:5] = found[1, 25:28, 2:5] = True  # one lesion, in B-scans that the eye moved between
+    assert (count_lesions(found, floors), count_lesions(found, 0 * floors)) == (1, 2)
+    found[1] = found[0]
+    assert (count_lesions(found, floors), count_lesions(found, 0 * floors)) == (2, 1)

@@ -76,9 +76,20 @@ def test_the_report_gives_figures_identity_and_notice(page, batch):
     assert page.pdf().count(b"/Type /Page\n") in (1, 2, 3)
 
 
+def test_the_report_gives_the_thickness_and_draws_the_lines_on_the_retina(page, batch):
+    open_report(page, batch)
+    expect(page.locator("#thickness")).to_contain_text("320")  # 32 rows of 10 µm
+    expect(page.get_by_role("img", name="Thickness").get_by_text("320")).to_have_count(9)
+    lines = page.locator("#lines path")
+    ilm, _, bm = lines.evaluate_all("(paths) => paths.map((path) => path.getBBox().y)")
+    assert (ilm, bm) == pytest.approx((32, 64), abs=0.5)
+    page.keyboard.press("o")
+    expect(lines.first).to_have_attribute("d", "")
+
+
 def test_the_map_is_in_fundus_view(page, batch):
     open_report(page, batch)
-    drawing = page.locator("svg").first
+    drawing = page.get_by_role("img", name="Height of IRF")
     drawing.evaluate(
         "(svg) => svg.querySelectorAll('.grid, text:not(.side)').forEach((each) => each.remove())"
     )
@@ -97,7 +108,7 @@ def test_the_map_of_a_vertical_raster_is_in_fundus_view_too(page, exact_model, t
     scan = write_opt(tmp_path / "a.dcm", Exam(slab(fluid), 0.01, 0.05, 0.5, turn=turn))
     (result,) = octwave.segment(scan, tmp_path / "out", model=exact_model)
     page.goto((tmp_path / "out" / result.report).as_uri())
-    drawing = page.locator("svg").first
+    drawing = page.get_by_role("img", name="Height of IRF")
     drawing.evaluate("(svg) => svg.querySelectorAll('.grid, text').forEach((each) => each.remove())")
     picture = pixels(drawing)
     row, column = np.argwhere((picture == (30, 30, 50)).all(axis=2)).mean(axis=0) / picture.shape[:2]

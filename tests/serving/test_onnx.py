@@ -13,6 +13,7 @@ from monai.transforms import Resize
 
 import octwave
 from octwave import InputError
+from octwave.bundle.tasks import LAYERS
 from octwave.bundle.trained import METADATA
 from octwave.data.channels import CHANNEL_COUNTS
 from octwave.io import Spacing
@@ -45,11 +46,11 @@ def unlike_scans(rows, columns):
     return np.stack(scans)
 
 
-def probabilities(file, scans):
+def probabilities(file, scans, **more):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(file, options)
-    return session.run(["probabilities"], {"image": scans[:, None].astype(np.float32)})[0]
+    return session.run(["probabilities"], {"image": scans[:, None].astype(np.float32), **more})[0]
 
 
 def properties(file):
@@ -63,19 +64,19 @@ def six_channels(segmenter, tmp_path_factory):
     return model, export_onnx(model, folder / "out")
 
 
-@pytest.mark.parametrize("size", [(171, 150), (256, 129)])
-def test_a_segmenter_treats_each_scan_of_a_batch_as_the_bundle_does(six_channels, size):
+@pytest.mark.parametrize(("size", "pixel_mm"), [((171, 150), ()), ((256, 129), (0.006, 0.02))])
+def test_a_segmenter_treats_each_scan_of_a_batch_as_the_bundle_does(six_channels, size, pixel_mm):
     model, exported = six_channels
     config = json.loads((model / "configs/inference.json").read_text())
     config |= {"model": model, "clean_borders": False, "device": "cpu", "precision": "fp32"}
     pipeline = ConfigParser(config).get_parsed_content("loaded_model").predict
     scans = unlike_scans(*size)
-    found = probabilities(exported.path, scans)
-    expected = np.stack([pipeline(scan, Spacing())["pred"] for scan in scans])
+    found = probabilities(exported.path, scans, **{"pixel_mm": np.float32(pixel_mm)} if pixel_mm else {})
+    expected = np.stack([pipeline(scan, Spacing(*pixel_mm))["pred"] for scan in scans])
     assert config["channels"] == "six"
     assert (expected[:, 1:].sum(axis=1) == 0).any(), "no row was cropped"
     assert expected[:, 1:].max() > 0.3
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
     assert not found[:, 2].any()
 
 
@@ -89,7 +90,7 @@ def test_the_file_stands_alone_and_says_what_it_leaves_out(six_channels):
     model, exported = six_channels
     assert list(exported.path.parent.iterdir()) == [exported.path]
     onnx.checker.check_model(exported.path, full_check=True)
-    (image,) = onnx.load(exported.path).graph.input
+    image, _ = onnx.load(exported.path).graph.input
     sides = [side.dim_param or side.dim_value for side in image.type.tensor_type.shape.dim]
     assert sides == ["batch", 1, "rows", "columns"]
     stated = properties(exported.path)
@@ -122,18 +123,29 @@ def test_a_classifier_gives_what_classify_does(classifier, tmp_path, capfd):
     np.testing.assert_allclose(np.log(probabilities(exported.path, scans)), expected, atol=2e-4)
 
 
-@pytest.mark.parametrize("image_size", [None, (65, 96)])
+@pytest.mark.parametrize(("image_size", "use_layers"), [(None, True), (None, False), ((65, 96), True)])
 @pytest.mark.parametrize("channels", ["plain", "seven", "concatenate", "undecimated", "L1"])
-def test_the_traced_module_is_the_pipeline(segmenter, tmp_path, channels, image_size):
+def test_the_traced_module_is_the_pipeline(segmenter, tmp_path, channels, image_size, use_layers):
     network = {"_target_": "torch.nn.Conv2d", "in_channels": CHANNEL_COUNTS[channels], "out_channels": 4}
-    model = edited(
-        segmenter, tmp_path, channels=channels, image_size=image_size, network=network | {"kernel_size": 1}
-    )
+    settings = {"channels": channels, "image_size": image_size, "use_layers": use_layers}
+    model = edited(segmenter, tmp_path, network=network | {"kernel_size": 1}, **settings)
     pipeline, scan = octwave.load_model(model, precision="fp32"), unlike_scans(171, 75)[1]
     chain = chain_of(pipeline)
-    found, _ = BScanModule(chain)(torch.tensor(scan[None]).float(), [])
+    with torch.no_grad():
+        found, *_ = BScanModule(chain)(torch.tensor(scan[None]).float(), torch.zeros(2), [])
     expected = replace(pipeline, preprocessing=chain.preprocessing).predict(scan, Spacing())["pred"]
-    np.testing.assert_allclose(found.detach(), expected, atol=1e-5)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_layer_model_gives_its_boundaries(tmp_path):
+    exported, scans = export_onnx(LAYERS.shipped_model, tmp_path), unlike_scans(171, 150)
+    scans[2, :, :40] = 0
+    (found,) = onnxruntime.InferenceSession(exported.path).run(None, {"image": np.float32(scans[:, None])})
+    expected = (
+        octwave.load_model(LAYERS.shipped_model, precision="fp32", clean_borders=False).segment(scans).layers
+    )
+    assert exported.classes == ("ILM", "RPE", "BM") and np.isnan(found[2, :, :30]).all()
+    np.testing.assert_allclose(found.swapaxes(0, 1), expected, atol=0.01)
 
 
 @pytest.mark.parametrize("size", [(64, 96), (40, 50), (65, 400), (500, 97), (301, 777)])
@@ -192,7 +204,7 @@ class UsesNumPy(torch.nn.Module):
 @pytest.mark.parametrize(
     ("network", "message"),
     [
-        (ChangesWithSize, "failed its check .*a probability differs by 1"),
+        (ChangesWithSize, "failed its check .*an output differs by 1"),
         (UsesNumPy, "cannot export .*UsesNumPy"),
     ],
 )

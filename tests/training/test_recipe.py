@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import octwave
-from octwave.bundle.trained import TrainedModel
+from octwave.bundle.trained import OWN_LAYERS, TrainedModel
 from octwave.data.fingerprints import fingerprint
 from octwave.phantom import simulate, write_cohort
 from octwave.training.optimization import FluidLoss
@@ -63,6 +63,12 @@ def test_the_student_learns_from_training_rows_alone_and_says_what_is_not_valida
     ]
     assert seen == [True, True, True, False]
     assert not any(str(folder) in file.read_text() for file in student.path.rglob("*.json"))
+
+
+def test_the_fluid_model_carries_the_layer_model_of_the_same_recipe(folder):
+    layers = TrainedModel(folder / "out/layers/student")
+    assert TrainedModel(folder / "out/student/model" / OWN_LAYERS).identity == layers.identity
+    assert octwave.pretrain(folder / "k", folder / "o", folder / "out", layers_only=True) == layers.path
 
 
 def test_a_second_call_repeats_nothing(folder):

@@ -25,7 +25,7 @@ from tiny import BUNDLES, bundle_command, run
         ("erm_cls", {"augment": "perhaps"}, "--augment cannot be 'perhaps'"),
         ("erm_cls", {"denoise": "db99"}, "PyWavelets name"),
         ("erm_cls", {"pretrained": "gone.pt"}, "no such file; use imagenet"),
-        ("other", {}, "use erm_cls or fluid_seg"),
+        ("other", {}, "use one of erm_cls, fluid_seg"),
     ],
 )
 def test_a_wrong_setting_names_its_cause_and_fix(task, settings, message, tmp_path):

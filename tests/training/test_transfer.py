@@ -30,13 +30,15 @@ def test_classes_start_from_their_namesakes_whatever_their_number(tmp_path):
 
 
 @pytest.mark.parametrize(("zooms", "kept"), [((0.0117, 0.0039, 0.1), [0.0039, 0.0115]), ((1, 1, 1), None)])
-def test_the_pixel_size_is_kept_only_for_scans_with_a_spacing(tmp_path, zooms, kept):
+def test_without_layers_the_pixel_size_is_kept_only_for_scans_with_a_spacing(tmp_path, zooms, kept):
     for seed in range(4):
         phantom = simulate(seed, (3, 97, 163))
         for name, voxels in {"images": phantom.pixels, "labels": phantom.labels}.items():
             (tmp_path / name).mkdir(exist_ok=True)
             nibabel.save(nibabel.Nifti1Image(voxels.T, np.diag([*zooms, 1])), tmp_path / name / f"{seed}.nii")
-    training = octwave.train("fluid_seg", tmp_path, tmp_path / "out", pretrained="shipped", **BARELY)
+    training = octwave.train(
+        "fluid_seg", tmp_path, tmp_path / "out", pretrained="shipped", use_layers=False, **BARELY
+    )
     assert json.loads((training.model / "configs/inference.json").read_text())["resample_to"] == kept
 
 

@@ -137,6 +137,8 @@ def _with_model(config: Config, template: Config, trained: TrainedModel) -> Conf
     """The config, with the model's components and settings where it gives none."""
     imports = list(dict.fromkeys([*config["imports"], *trained.components["imports"]]))
     config = trained.components | config | {"model": trained.path, "imports": imports}
+    if config.get("layers") and "layers" not in template:
+        raise InputError("--layers cannot be given, since this model finds the layers itself")
     if "noise_std" in template:  # an evaluation adds the training's noise, unless it is given another
         given = _values(config, ["noise_std"])["noise_std"]
         if given and "noise_std" not in trained.components:

@@ -45,7 +45,7 @@ def from_format_1(stored: Config, task: Task, stage: Stage) -> Config:
     if "resolved" in stored:  # a migration was cut short after this file
         return stored
     if stage == "evaluate":  # it was a copy of the bundle's
-        return template | {name: stored[name] for name in task.settings[stage].model_fields}
+        return template | {name: stored[name] for name in task.settings[stage].model_fields if name in stored}
     imports = [line for line in stored["imports"] if "octwave.bundle" not in line]
     text = json.dumps({key: value for key, value in stored.items() if key not in {*_PLUMBING, "imports"}})
     text = _OLD_NAME.sub(lambda old: f"octwave.components.{_RENAMED.get(old[1], old[2])}", text)
@@ -59,6 +59,8 @@ def from_format_1(stored: Config, task: Task, stage: Stage) -> Config:
             for name, argument in arguments.items():
                 config[section][name] = config[section][engine].get(argument, config[section][name])
                 config[section][engine][argument] = f"@{section}::{name}"
+        if "use_layers" in template:
+            config["use_layers"] = False
         config["data"] = config["data"] or template["data"]
         if "taught" in config["scorer"]:
             config["scorer"]["classes"] = config["scorer"].pop("taught")

@@ -153,6 +153,7 @@ class ScanOptions(Options, ReadingOptions):
     fovea: Fovea | None = None
     probabilities: bool = False
     pool: PositiveInt = 1
+    through_fovea: bool = False
 
 
 class MaskComparisonOptions(Options, extra="forbid"):
@@ -184,7 +185,6 @@ class TrainSettings(Settings):
     weight_decay: NonNegativeFloat
     augment: bool
     clean_borders: bool
-    crop_to_retina: bool
     workers: NonNegativeInt
     cache_gb: NonNegativeFloat
     score_test: bool
@@ -200,6 +200,7 @@ class TrainSettings(Settings):
 
 
 class ClassifierSettings(TrainSettings):
+    crop_to_retina: bool
     unit: Unit
     taps: Literal[2, 4, 6, 8]
     shared_filter: bool
@@ -213,9 +214,25 @@ class ClassifierSettings(TrainSettings):
     image_size: Size
 
 
-class SegmenterSettings(TrainSettings):
+class OutliningSettings(TrainSettings):
+    """The settings of both trainings on masks."""
+
     pretrained: Segmenter | None
+    bscans_per_epoch: PositiveInt | None
+    filters: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed), Field(min_length=2)]
+    pixel_fold: PositiveInt
+    average_window: Fraction
+
+
+class LayersSettings(OutliningSettings):
+    image_size: Size
+
+
+class SegmenterSettings(OutliningSettings):
     classes: ClassNames | None
+    use_layers: bool
+    layers: Segmenter | None
+    crop_to_retina: bool
     channels: Annotated[str, AfterValidator(_channels)]
     levels: Annotated[int, Field(ge=1, le=4)]
     threshold: NonNegativeFloat | None
@@ -223,15 +240,17 @@ class SegmenterSettings(TrainSettings):
     pixel_size: PixelSize | None
     image_size: Size | None
     patch_size: Size | None
-    bscans_per_epoch: PositiveInt | None
-    filters: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed), Field(min_length=2)]
-    pixel_fold: PositiveInt
     tversky_alpha: Fraction
     focal_gamma: PositiveFloat
     union_weight: Fraction
     cross_entropy_weight: NonNegativeFloat
-    average_window: Fraction
     min_lesion_px: NonNegativeInt
+
+    @model_validator(mode="after")
+    def _layers_are_used(self) -> Self:
+        if self.layers and not self.use_layers:
+            raise ValueError("--layers has no effect with --use_layers false; leave one out")
+        return self
 
 
 class LearnedSettings(BaseModel):
@@ -246,6 +265,7 @@ class EvaluateSettings(Settings):
     output_dir: LocalPath
     split: SplitChoice
     noise_std: NonNegativeFloat
+    layers: Segmenter | None = None
     quiet: bool
 
 
@@ -254,6 +274,7 @@ class InferenceSettings(Settings, ReadingOptions):
     data: LocalPaths | None  # type: ignore[assignment]
     output_dir: LocalPath
     shard: GivenShard | None
+    layers: Segmenter | None = None
 
 
 class SegmentSettings(InferenceSettings):
@@ -264,3 +285,4 @@ class SegmentSettings(InferenceSettings):
 
 class ClassifySettings(InferenceSettings):
     pool: PositiveInt
+    through_fovea: bool

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from octwave.bundle import settings
+from octwave.phantom import write_cohort
 from octwave.runtime.errors import InputError
 from octwave.runtime.files import project_folder, read_json
 
@@ -18,7 +19,7 @@ class Task:
 
     Attributes:
         command: The command that runs its models on scans.
-        has_masks: Whether its labels are masks, as opposed to class names.
+        labels: What it learns from: masks of fluid, label maps of the layers' regions, or class names.
         settings: The types of each config's settings.
         bound_to_weights: The settings that a fine-tuning must share with its starting model.
         metrics: The scores by which its models are compared, with their labels. The first decides.
@@ -26,10 +27,18 @@ class Task:
 
     name: str
     command: str
-    has_masks: bool
+    labels: Literal["fluids", "regions", "classes"]
     settings: Mapping[Stage, type[settings.Settings]]
     bound_to_weights: tuple[str, ...]
     metrics: Mapping[str, str]
+
+    @property
+    def has_masks(self) -> bool:
+        return self.labels != "classes"
+
+    def write_phantoms(self, folder: Path) -> Path:
+        """Write a simulated data set with the task's kind of labels, and return its manifest."""
+        return write_cohort(folder, masks=self.has_masks, regions=self.labels == "regions")
 
     @property
     def folder(self) -> Path:
@@ -46,7 +55,7 @@ class Task:
 SEGMENTATION = Task(
     name="fluid_seg",
     command="segment",
-    has_masks=True,
+    labels="fluids",
     settings={
         "train": settings.SegmenterSettings,
         "evaluate": settings.EvaluateSettings,
@@ -64,7 +73,7 @@ SEGMENTATION = Task(
 CLASSIFICATION = Task(
     name="erm_cls",
     command="classify",
-    has_masks=False,
+    labels="classes",
     settings={
         "train": settings.ClassifierSettings,
         "evaluate": settings.EvaluateSettings,
@@ -73,10 +82,22 @@ CLASSIFICATION = Task(
     bound_to_weights=(),
     metrics={"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"},
 )
-TASKS = {task.name: task for task in (CLASSIFICATION, SEGMENTATION)}
+LAYERS = Task(
+    name="retina_layers",
+    command="segment",
+    labels="regions",
+    settings={
+        "train": settings.LayersSettings,
+        "evaluate": settings.EvaluateSettings,
+        "inference": settings.SegmentSettings,
+    },
+    bound_to_weights=("filters", "pixel_fold", "image_size"),
+    metrics={"agreement_all_boundaries": "Within 2 rows", "error_all_boundaries": "Boundary error"},
+)
+TASKS = {task.name: task for task in (CLASSIFICATION, SEGMENTATION, LAYERS)}
 
 
 def task_named(name: str) -> Task:
     if name not in TASKS:
-        raise InputError(f"there is no bundle named {name!r}; use {' or '.join(TASKS)}")
+        raise InputError(f"there is no bundle named {name!r}; use one of {', '.join(TASKS)}")
     return TASKS[name]

@@ -13,9 +13,10 @@ from torch import nn
 from octwave.bundle.migration import from_format_1
 from octwave.bundle.references import with_dependencies
 from octwave.bundle.settings import SHIPPED
-from octwave.bundle.tasks import SEGMENTATION, Stage, Task, task_named
+from octwave.bundle.tasks import LAYERS, SEGMENTATION, Stage, Task, task_named
 from octwave.data.fingerprints import Fingerprint
 from octwave.measure.uncertainty import Factors
+from octwave.networks.boundaries import LAYER_OUTPUTS
 from octwave.networks.precision import place
 from octwave.runtime.errors import InputError
 from octwave.runtime.files import read_json, write_bytes, write_json
@@ -24,6 +25,8 @@ FORMAT_VERSION = 2
 MODEL_KEYS = ("network_def", "network", "preprocessing", "inferer", "postprocessing")
 WEIGHTS = Path("models/model.pt")
 FINGERPRINTS = Path("models/fingerprints.json")
+OWN_LAYERS = Path("models/layers")
+"""A fluid model's copy of the layer model that it was trained with."""
 METADATA = Path("configs/metadata.json")
 DEMONSTRATION = "DEMONSTRATION: this model was trained on simulated scans and says nothing about real ones."
 
@@ -73,19 +76,25 @@ class ModelCard(BaseModel, populate_by_name=True):
     @property
     def outputs(self) -> tuple[str, ...]:
         """The names of the network's output channels."""
-        return ("background", *self.classes) if task_named(self.task).has_masks else self.classes
+        names = {"fluids": ("background", *self.classes), "regions": LAYER_OUTPUTS, "classes": self.classes}
+        return names[task_named(self.task).labels]
+
+    @property
+    def fluids(self) -> tuple[str, ...]:
+        """The classes that are measured as fluid."""
+        return self.trained_classes if self.task == SEGMENTATION.name else ()
 
 
 class TrainedModel:
     """The bundle in `path`, which may also be a training's output folder, or `shipped`.
 
     Args:
-        task: The task that the model must have.
+        task: The task that the model must have. Without one, `shipped` is the fluid model.
     """
 
     def __init__(self, path: str | Path, task: Task | None = None) -> None:
         if str(path).lower() == SHIPPED and not (Path(path) / METADATA).exists():
-            path = SEGMENTATION.folder / "model"
+            path = (task if task == LAYERS else SEGMENTATION).folder / "model"
         path = Path(path).expanduser().absolute()
         self.path = path / "model" if (path / "model" / METADATA).is_file() else path
         try:
@@ -104,7 +113,7 @@ class TrainedModel:
 
     def require(self, task: Task) -> None:
         if task != self.task:
-            raise InputError(f"{self.path} is a model of {self.task.name}; give --model one of {task.name}")
+            raise InputError(f"{self.path} is a model of {self.task.name}; give one of {task.name}")
 
     @property
     def is_shipped(self) -> bool:
@@ -114,6 +123,8 @@ class TrainedModel:
     def identity(self) -> str:
         """A short hash of all that decides the model's results."""
         content = [(self.path / file).read_bytes() for file in (WEIGHTS, "configs/inference.json")]
+        if (self.path / OWN_LAYERS).is_dir():
+            content.append(TrainedModel(self.path / OWN_LAYERS).identity.encode())
         decisive = {"classes", "trained_classes", "unvalidated", "demonstration", "ranges"}
         content.append(self.card.model_dump_json(include=decisive, by_alias=True).encode())
         return hashlib.sha256(b"".join(content)).hexdigest()[:12]

@@ -16,6 +16,7 @@ from octwave.bundle.trained import (
     FINGERPRINTS,
     METADATA,
     MODEL_KEYS,
+    OWN_LAYERS,
     WEIGHTS,
     ModelCard,
     write_tensors,
@@ -56,7 +57,7 @@ def write_model(
         prints: The fingerprints of the `train` and `val` images.
     """
     inference = task.config("inference")
-    components = with_dependencies(config | learned | {"network": _LOADED_NETWORK}, MODEL_KEYS)
+    components = with_dependencies(config | learned | inference | {"network": _LOADED_NETWORK}, MODEL_KEYS)
     own = {key: value for key, value in components.items() if key not in inference}
     imports = list(dict.fromkeys(inference["imports"] + config["imports"]))
     write_json(folder / "configs/inference.json", inference | own | {"imports": imports})
@@ -67,6 +68,13 @@ def write_model(
     write_json(folder / FINGERPRINTS, {split: sorted(each) for split, each in prints.items()})
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     write_tensors(folder / WEIGHTS, weights)
+
+
+def copy_layers(layers: Path, folder: Path) -> None:
+    """Give the model in `folder` its own copy of a layer model, so that its masks depend on nothing else."""
+    for file in (WEIGHTS, METADATA, "configs/inference.json"):
+        (folder / OWN_LAYERS / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(layers / file, folder / OWN_LAYERS / file)
 
 
 PACKAGES = (
@@ -148,5 +156,6 @@ def _readme(metadata: dict[str, Any], card: ModelCard) -> str:
     for split, scores in card.scores.items():
         table = pd.DataFrame(score.model_dump() for score in scores).rename(columns={"class_name": "class"})
         text = table.to_string(index=False, float_format="{:.3f}".format, na_rep="")
-        lines += [f"## Scores on {card.counts[split]['scans']} {split} scans", f"```\n{text}\n```"]
+        scans = card.counts[split]["scans"] or "simulated"  # beside real scans, phantoms are not counted
+        lines += [f"## Scores on {scans} {split} scans", f"```\n{text}\n```"]
     return "\n\n".join([*lines, "`low` and `high` bound a 95% interval, from resampling patients."]) + "\n"

@@ -56,7 +56,7 @@ def _print_version(wanted: bool) -> None:
 def common_options(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
-    """Measure retinal fluid in OCT scans, and classify them. For research use only."""
+    """Measure retinal fluid and thickness in OCT scans, and classify them. For research use only."""
 
 
 @app.command(context_settings=_TAKES_SETTINGS)
@@ -71,7 +71,10 @@ def segment(
     first_bscan: FirstBScan = None,
     fovea: Annotated[
         str | None,
-        Option(metavar="COLUMN,BSCAN", help="The grid's centre, counted from 1. By default the scan's."),
+        Option(metavar="COLUMN,BSCAN", help="The grid's centre, counted from 1. By default it is found."),
+    ] = None,
+    layers: Annotated[
+        Path | None, Option(metavar="DIR", help="A model of retina_layers, for the lines.")
     ] = None,
     volume: Volume = False,
     bscan_axis: BScanAxis = None,
@@ -80,7 +83,7 @@ def segment(
     shard: Shard = None,
     device: Device = "auto",
 ) -> None:
-    """Outline and measure fluid, with a report for each scan.
+    """Measure fluid and retinal thickness, with a report for each scan.
 
     Any other key of inference.json, or of the model, is a setting too: --min_lesion_px 100.
     """
@@ -95,6 +98,9 @@ def classify(
     output_dir: OutputDir,
     model: Model = None,
     pool: Annotated[int, Option(help="Average over this many central B-scans.")] = 1,
+    through_fovea: Annotated[
+        bool, Option("--through-fovea", "--through_fovea", help="Take them round the fovea, not the centre.")
+    ] = False,
     eye: Eye = None,
     volume: Volume = False,
     bscan_axis: BScanAxis = None,
@@ -110,7 +116,7 @@ def classify(
 @app.command(context_settings=_TAKES_SETTINGS)
 def train(
     context: typer.Context,
-    task: Annotated[str, Argument(metavar="erm_cls|fluid_seg")],
+    task: Annotated[str, Argument(metavar="erm_cls|fluid_seg|retina_layers")],
     data: Data = None,
     output_dir: AnyOutputDir = None,
     overlay: Annotated[
@@ -249,10 +255,14 @@ def pretrain(
     kermany: Annotated[Path, Option(help="The manifest of the outlined Kermany scans.")],
     octdl: Annotated[Path, Option(help="The manifest of OCTDL.")],
     output_dir: OutputDir,
+    frames: Annotated[Path | None, Option(help="The manifest of the whole Kermany frames.")] = None,
+    layers_only: Annotated[bool, Option("--layers-only", help="Stop after the layer model.")] = False,
 ) -> None:
-    """Train the shipped fluid model anew. Any key of train.json is a setting: --workers 8."""
+    """Train the shipped models anew. Any key of train.json is a setting: --workers 8."""
     with _errors_as_one_line():
-        api.pretrain(kermany, octdl, output_dir, **_settings(context.args))
+        api.pretrain(
+            kermany, octdl, output_dir, frames=frames, layers_only=layers_only, **_settings(context.args)
+        )
 
 
 def _exit_if_any_failed(results: Sequence[Any]) -> None:

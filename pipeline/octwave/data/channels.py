@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from monai.transforms import Compose, Identityd, MapTransform
+from monai.transforms import Compose, DeleteItemsd, Identityd, MapTransform
 
 from octwave_transforms import DTCWTContextChannelsd, DTCWTEdgeChannelsd
 from octwave_transforms.context_channels import SUBBANDS
@@ -27,7 +27,8 @@ def augmenting_before_channels(preprocessing: Compose, augmentation: Compose) ->
     steps = preprocessing.transforms
     is_dtcwt = (isinstance(step, DTCWTEdgeChannelsd | DTCWTContextChannelsd) for step in steps)
     first = [*is_dtcwt, True].index(True)
-    return [Compose(steps[:first]), augmentation, *steps[first:]]
+    # Scans differ in width, so a batch could not hold their layers.
+    return [Compose([*steps[:first], DeleteItemsd(["layers", "fovea"])]), augmentation, *steps[first:]]
 
 
 def channel_count(name: str) -> int:

@@ -12,7 +12,8 @@ from octwave.data.cases import count_patients
 from octwave.data.spelling import score_name
 from octwave.evaluation.classification import ClassificationScorer
 from octwave.evaluation.detection import DetectionScorer
-from octwave.evaluation.figures import confusion_matrix, examples
+from octwave.evaluation.figures import confusion_matrix, examples, layer_examples
+from octwave.evaluation.layers import LayersScorer
 from octwave.evaluation.scorer import Scorer
 from octwave.evaluation.segmentation import SegmentationScorer
 from octwave.inference.model import Model
@@ -35,6 +36,7 @@ OUTPUTS = (
 )
 _HEADLINES = {
     "dice_all_fluid": "pooled Dice of all fluid",
+    "agreement_all_boundaries": "share of boundaries within 2 rows",
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
 }
@@ -113,6 +115,8 @@ def write_evaluation(
     if isinstance(scorer, SegmentationScorer):
         name, picture, unit = "examples.png", figure_picture(examples(scorer)), UNITS[scorer.unit]
         agreement = figure_url(bland_altman(scorer.per_scan(), scores, unit))
+    elif isinstance(scorer, LayersScorer):
+        name, picture, unit = "examples.png", figure_picture(layer_examples(scorer)), UNITS[scorer.unit]
     elif isinstance(scorer, DetectionScorer):
         unvalidated = trained.card.unvalidated if trained else ()
         found = {score_name("found", kind): marked(kind, unvalidated) for kind in scorer.kinds}
@@ -144,7 +148,7 @@ def write_evaluation(
         unit=unit,
         agreement=agreement,
         found=found,
-        figure=data_url(picture, "jpeg" if agreement else "png"),
+        figure=data_url(picture, "jpeg" if unit else "png"),
     )
     if not quiet:
         lines = evaluation.headline(), *cohort.notes, f"Open {evaluation.report}"

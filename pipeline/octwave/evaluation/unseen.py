@@ -27,7 +27,8 @@ def unseen_cohort(
     """
     if data is None:
         raise InputError("--data is missing; give a manifest or a folder with the reference labels")
-    records = read_records(data, masks=trained.task.has_masks and lists_masks(data))
+    labels = trained.task.labels
+    records = read_records(data, masks=labels == "regions" or (labels == "fluids" and lists_masks(data)))
     if split != "all":
         raise_problems(patient_leaks(records))
     return scored_cohort(trained, open_cases(rows_of_split(records, split, data), reading), split)

@@ -25,7 +25,17 @@ from octwave.runtime.folders import digest, recipe
 from octwave.runtime.version import __version__
 
 # These say where a batch reads, runs and writes. They do not change a scan's result.
-_INCIDENTAL = ("data", "volume", "shard", "device", "output_dir", "model", "bundle_root", "resolved")
+_INCIDENTAL = (
+    "data",
+    "volume",
+    "shard",
+    "device",
+    "output_dir",
+    "model",
+    "layers",
+    "bundle_root",
+    "resolved",
+)
 
 
 @dataclass(kw_only=True)
@@ -81,7 +91,8 @@ class Batch(ABC, Generic[R]):
 
     def _keys(self) -> tuple[str, str]:
         """Hashes of what ran: the model's components alone, and the whole config."""
-        config, maker = self.resolved.config, (self.model.trained.identity, __version__)
+        config = self.resolved.config
+        maker = self.model.trained.identity, self.model.layer_finder.trained.identity, __version__
         model = recipe(with_dependencies(config, ["loaded_model"]), _INCIDENTAL)
         columns = self.empty(scan="").row()
         return digest(maker, model), digest(maker, recipe(config, _INCIDENTAL), list(columns))

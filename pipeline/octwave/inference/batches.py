@@ -1,6 +1,7 @@
 """What `segment` and `classify` write for each scan."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from octwave.inference.followup import write_follow_up
 from octwave.inference.model import Model
 from octwave.io import Scan, write_dicom_seg, write_dicom_sr, write_mask, write_probabilities
 from octwave.measure.fluid import Fluid
+from octwave.measure.layers import Layers
 from octwave.measure.results import SavedClassification, SavedSegmentation, Segmentation
+from octwave.measure.thickness import TABLE_CLASS
 from octwave.report.overlays import heat_overlay
 from octwave.report.pages import viewer_frame, write_classification, write_segmentation
 from octwave.runtime.errors import InputError
@@ -23,21 +26,25 @@ from octwave.runtime.files import replacing, write_table
 
 
 class SegmentBatch(Batch[SavedSegmentation]):
-    """Gives each scan its mask, measurements and report."""
+    """Gives each scan its mask, layers, measurements and report."""
 
     COLUMNS = SEGMENT_COLUMNS
 
     def empty(self, **known: Any) -> SavedSegmentation:
         card = self.model.card
         return SavedSegmentation(
-            **known, fluids={name: Fluid() for name in card.trained_classes}, unvalidated=card.unvalidated
+            **known, fluids={name: Fluid() for name in card.fluids}, unvalidated=card.unvalidated
         )
 
     def process(self, model: Model, scan: Scan, source: Source, name: str) -> SavedSegmentation:
         assert model.threads
         fovea, folder = source.fovea or self.settings.fovea, self.folder
         found = model.segment(scan, fovea=fovea, probabilities=self.settings.probabilities)
-        mask = model.threads.submit(write_mask, found.mask, scan, folder / "masks" / name)
+        pictures = {
+            "layers": model.threads.submit(_write_layers, found.layers, scan, folder / "layers" / name)
+        }
+        if found.fluids:
+            pictures["mask"] = model.threads.submit(write_mask, found.mask, scan, folder / "masks" / name)
         files = {"maps": folder / "results" / f"{name}.npz", "report": folder / "reports" / f"{name}.html"}
         found.maps.save(files["maps"])
         if found.probabilities is not None:
@@ -47,10 +54,11 @@ class SegmentBatch(Batch[SavedSegmentation]):
         dicom, notes = (
             self._write_dicom(scan, found, folder / "dicom" / name) if self.settings.dicom else ([], [])
         )
-        frames = list(model.threads.map(viewer_frame, scan.pixels, found.mask))
-        places: dict[str, Any] = {
-            kind: path.relative_to(folder) for kind, path in (files | {"mask": mask.result()}).items()
-        }
+        frames = list(
+            model.threads.map(viewer_frame, scan.pixels, found.mask, np.stack(found.layers, axis=1))
+        )
+        files |= {kind: job.result() for kind, job in pictures.items()}
+        places: dict[str, Any] = {kind: path.relative_to(folder) for kind, path in files.items()}
         places |= {"dicom": [path.relative_to(folder) for path in dicom], "notes": [*found.notes, *notes]}
         result = SavedSegmentation(**found.model_dump() | places)
         write_segmentation(files["report"], model.trained, result, scan, frames, found.maps)
@@ -69,8 +77,10 @@ class SegmentBatch(Batch[SavedSegmentation]):
             return [], [
                 "No DICOM objects are written for a flagged scan, since they could not show the flag."
             ]
-        card = self.model.card
-        name = f"{'DEMONSTRATION ' * card.demonstration}octwave {self.model.trained.identity}"
+        card, layers = self.model.card, self.model.layer_finder.trained
+        is_demonstration = card.demonstration or layers.card.demonstration
+        name = f"{'DEMONSTRATION ' * is_demonstration}octwave {self.model.trained.identity}"
+        name += f", layers {layers.identity}" if self.settings.layers else ""
         maker: dict[str, Any] = {"model": name, "unvalidated": card.unvalidated}
         amounts = {
             kind: {
@@ -79,22 +89,27 @@ class SegmentBatch(Batch[SavedSegmentation]):
             }
             for kind, fluid in found.fluids.items()
         }
+        thickness = found.thickness
+        retina = thickness.etdrs_um | {"macular_volume_mm3": thickness.macular_volume_mm3}
+        if not found.coverage:
+            retina["line_centre" if scan.pattern == "raster" else "central"] = thickness.cst_um
+        amounts[TABLE_CLASS] = amounts.get(TABLE_CLASS, {}) | retina
         # A SEG's empty segment would say that an untrained class is absent.
-        numbers = [0] + [
-            card.trained_classes.index(kind) + 1 if kind in card.trained_classes else 0
-            for kind in card.classes
-        ]
+        numbers = [0] + [card.fluids.index(kind) + 1 if kind in card.fluids else 0 for kind in card.classes]
         segments = np.array(numbers, np.uint8)[found.mask]
+        seg = partial(write_dicom_seg, segments, scan, card.fluids, f"{stem}.seg.dcm", **maker)
+        sr = partial(write_dicom_sr, amounts, scan, f"{stem}.sr.dcm", **maker)
         files, notes = [], []
-        for write in (
-            lambda: write_dicom_seg(segments, scan, card.trained_classes, f"{stem}.seg.dcm", **maker),
-            lambda: write_dicom_sr(amounts, scan, f"{stem}.sr.dcm", **maker),
-        ):
+        for write in (seg, sr) if card.fluids else (sr,):
             try:
                 files.append(write())
             except InputError as error:
                 notes.append(str(error))
         return files, notes
+
+
+def _write_layers(layers: Layers, scan: Scan, stem: Path) -> Path:
+    return write_mask(layers.regions(scan.pixels.shape[1]), scan, stem)
 
 
 @dataclass(kw_only=True)
@@ -111,13 +126,13 @@ class ClassifyBatch(Batch[SavedClassification]):
 
     def process(self, model: Model, scan: Scan, source: Source, name: str) -> SavedClassification:
         assert model.threads
-        found = model.classify(scan, pool=self.settings.pool)
+        found = model.classify(scan, pool=self.settings.pool, through_fovea=self.settings.through_fovea)
         report, gradcam, picture = Path("reports", f"{name}.html"), None, None
         if not self.attention.has_layer:
             note = f"There is no Grad-CAM picture, since the network has no layer {self.attention.layer}."
             found = found.model_copy(update={"notes": [*found.notes, note]})
         elif found.label is not None:
-            centre = scan.pixels[len(scan.pixels) // 2]
+            centre = scan.pixels[found.shown - 1]
             heat = model.threads.submit(
                 self.attention, centre, model.card.classes.index(found.label)
             ).result()

@@ -53,9 +53,12 @@ class OnScanGridd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         probabilities = on_scan_grid(data["pred"], data["image"], self.preprocessing)
-        # Beyond a crop, all is background.
-        probabilities[0] = (1 - probabilities[1:].sum(dim=0)).clamp_(min=0)
-        return {**data, "pred": probabilities}
+        return {**data, "pred": with_background(probabilities[1:])}
+
+
+def with_background(fluids: torch.Tensor) -> torch.Tensor:
+    """The fluids' probabilities, after that of the background, which is all that they leave."""
+    return torch.cat([(1 - fluids.sum(dim=0, keepdim=True)).clamp(min=0), fluids])
 
 
 class FluidMaskd(Transform):
@@ -64,7 +67,7 @@ class FluidMaskd(Transform):
     A pixel is fluid where all fluids together are likelier than not, even if the kind is in doubt.
 
     Args:
-        min_pixels: The smallest lesion that counts. A smaller patch inside other fluid joins that fluid.
+        min_pixels: The smallest lesion that counts. It is added as `min_lesion_px`.
     """
 
     def __init__(self, min_pixels: int = 12) -> None:
@@ -76,20 +79,22 @@ class FluidMaskd(Transform):
         mask = np.zeros(wet.shape, np.uint8)
         if box := bounding_box(wet):
             mask[wet] = fluids[:, wet].argmax(axis=0) + 1
-            mask[box] = self._without_specks(mask[box])
-        return {**data, "mask": mask}
+            mask[box] = without_specks(mask[box], self.min_pixels)
+        return {**data, "mask": mask, "min_lesion_px": self.min_pixels}
 
-    def _without_specks(self, labels: np.ndarray) -> np.ndarray:
-        kept = np.zeros_like(labels)
-        for value in np.unique(labels[labels > 0]):
-            found = labels == value
-            lesions = ndimage.label(found, TOUCHING)[0][found]
-            kept[found] = value * (np.bincount(lesions)[lesions] >= self.min_pixels)
-        # Growing outwards from the lesions that stay never leaves a new speck.
-        rows, columns = np.nonzero((labels > 0) & (kept == 0))
-        padded = np.pad(kept, 1)
-        windows = sliding_window_view(padded, (3, 3))
-        while (neighbours := windows[rows, columns].max(axis=(1, 2))).any():
-            padded[rows + 1, columns + 1] = neighbours
-            rows, columns = rows[neighbours == 0], columns[neighbours == 0]
-        return padded[1:-1, 1:-1]
+
+def without_specks(labels: np.ndarray, min_pixels: int) -> np.ndarray:
+    """The label map without smaller lesions. One that touches other fluid joins that fluid."""
+    kept = np.zeros_like(labels)
+    for value in np.unique(labels[labels > 0]):
+        found = labels == value
+        lesions = ndimage.label(found, TOUCHING)[0][found]
+        kept[found] = value * (np.bincount(lesions)[lesions] >= min_pixels)
+    # Growing outwards from the lesions that stay never leaves a new speck.
+    rows, columns = np.nonzero((labels > 0) & (kept == 0))
+    padded = np.pad(kept, 1)
+    windows = sliding_window_view(padded, (3, 3))
+    while (neighbours := windows[rows, columns].max(axis=(1, 2))).any():
+        padded[rows + 1, columns + 1] = neighbours
+        rows, columns = rows[neighbours == 0], columns[neighbours == 0]
+    return padded[1:-1, 1:-1]

@@ -23,6 +23,22 @@ if TYPE_CHECKING:
 
 _MAKER = "octwave"
 _LONG_STRING = 64  # characters
+_SUBFIELDS = {
+    "central": "57109-1",
+    **{
+        "inner_superior": "57110-9",
+        "inner_nasal": "57111-7",
+        "inner_inferior": "57112-5",
+        "inner_temporal": "57113-3",
+    },
+    **{
+        "outer_superior": "57114-1",
+        "outer_nasal": "57115-8",
+        "outer_inferior": "57116-6",
+        "outer_temporal": "57117-4",
+    },
+}
+"""The LOINC codes of the macular grid, from DICOM's CID 4285."""
 # The standard lets these be empty but not absent; anonymisers remove them all the same.
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
@@ -94,20 +110,19 @@ def write_dicom_sr(
     model: str,
     unvalidated: Collection[str] = (),
 ) -> Path:
-    """Write each class's `area_mm2` and `volume_nl` as a TID 1500 report. Unknown values are left out.
+    """Write each class's values as a TID 1500 report. Unknown ones are left out.
+
+    A fluid has `area_mm2` and `volume_nl`. The retina has `macular_volume_mm3`, and its thickness in µm under
+    each sector's name or, for a line, under `line_centre`.
 
     Raises:
         InputError: The source is not DICOM, or no value is known.
     """
     from highdicom import UID, sr
     from pydicom.sr.codedict import codes
-    from pydicom.sr.coding import Code
 
     sources = list(_sources(scan, "SR").values())
-    quantities = {
-        "area_mm2": (codes.SCT.Area, codes.UCUM.SquareMillimeter),
-        "volume_nl": (codes.SCT.Volume, Code("nL", "UCUM", "nanoliter")),
-    }
+    quantities = _quantities()
     if all(values.get(key) is None for values in measurements.values() for key in quantities):
         raise InputError(f"{scan.source} has no area or volume to put in a DICOM SR. Give --spacing.")
 
@@ -129,6 +144,7 @@ def write_dicom_sr(
                 source_images=[sr.SourceImageForMeasurementGroup.from_source_image(s) for s in sources],
             )
             for name, values in measurements.items()
+            if any(values.get(key) is not None for key in quantities)
         ]
         device = sr.DeviceObserverIdentifyingAttributes(uid=UID(), name=_MAKER)
         content = sr.MeasurementReport(
@@ -142,6 +158,24 @@ def write_dicom_sr(
             evidence=sources, content=content, is_complete=True, **_new_series(902, "measurements")
         )
     return _save(report, Path(path))
+
+
+def _quantities() -> dict[str, tuple["Code", "Code"]]:
+    """The concept and the unit of each value that a report can hold."""
+    from pydicom.sr.codedict import codes
+    from pydicom.sr.coding import Code
+
+    def grid(code: str, name: str) -> Code:
+        return Code(code, "LN", f"Macular grid.{name.replace('_', ' ').replace('central', 'center')} by OCT")
+
+    um = Code("um", "UCUM", "micrometer")
+    return {
+        "area_mm2": (codes.SCT.Area, codes.UCUM.SquareMillimeter),
+        "volume_nl": (codes.SCT.Volume, Code("nL", "UCUM", "nanoliter")),
+        **{name: (grid(code, f"{name} subfield thickness"), um) for name, code in _SUBFIELDS.items()},
+        "macular_volume_mm3": (grid("57118-2", "total volume"), Code("uL", "UCUM", "microliter")),
+        "line_centre": (_finding("Mean thickness of a line's central 1 mm, ILM to BM"), um),
+    }
 
 
 def _sources(scan: Scan, kind: str) -> dict[Path, "Dataset"]:

@@ -9,25 +9,22 @@ from octwave.io.scan import MIN_SIDE_PX, Scan
 
 _BLOCK = (4, 8)  # rows and columns over which speckle is averaged out
 _VOTERS = 5
+_MIN_ASYMMETRY = 0.2
 _BLACK, _WHITE = 8, 240
 
 
 def in_usual_display(scan: Scan) -> Scan:
     """The scan bright on dark, with the vitreous at the top.
 
-    A quick look raises the suspicion, and the input check must confirm it. Otherwise the scan stays as it is.
+    In doubt the scan stays as it is, and the input check flags one that shows no upright retina.
     """
     voters = np.unique((np.arange(_VOTERS) * 2 + 1) * len(scan.pixels) // (2 * _VOTERS))
     blocks = {index: each for index in voters if _shows_layers(each := _block_means(scan.pixels[index]))}
-    if _most(map(is_black_on_white, blocks.values())) and _most(
-        _is_usable(bscan) or _is_usable(bscan[::-1]) for bscan in 255 - scan.pixels[list(blocks)]
-    ):
+    if _most(map(is_black_on_white, blocks.values())):
         blocks = {index: 255 - each for index, each in blocks.items()}
         note = "The picture is black on white, and was inverted."
         scan = replace(scan, pixels=255 - scan.pixels, notes=(*scan.notes, note))
-    if _most(map(_seems_upside_down, blocks.values())) and _most(
-        not _is_usable(bscan) and _is_usable(bscan[::-1]) for bscan in scan.pixels[list(blocks)]
-    ):
+    if _most(map(_is_upside_down, blocks.values())):
         note = "The picture is upside down, and was turned. Its mask lies as the file does."
         layout = replace(scan.layout, upside_down=True)
         scan = replace(scan, pixels=scan.pixels[:, ::-1].copy(), layout=layout, notes=(*scan.notes, note))
@@ -36,12 +33,6 @@ def in_usual_display(scan: Scan) -> Scan:
 
 def _most(votes: Iterable[object]) -> bool:
     return sum(1 if vote else -1 for vote in votes) > 0
-
-
-def _is_usable(bscan: np.ndarray) -> bool:
-    from octwave.io.quality import quality_issue  # it loads torch, which reading a usual scan should not
-
-    return quality_issue(bscan) is None
 
 
 def is_black_on_white(blocks: np.ndarray) -> bool:
@@ -82,7 +73,7 @@ def _margins(flat: np.ndarray) -> np.ndarray:
     return margins
 
 
-def _seems_upside_down(blocks: np.ndarray) -> bool:
+def _is_upside_down(blocks: np.ndarray) -> bool:
     """Down an upright A-scan the retina lights up at once, and the choroid fades slowly."""
     inner = np.where(_margins(blocks >= _WHITE), np.nan, blocks)[1:-1]  # a frame line is no surface
     peak = np.median(np.nan_to_num(inner).max(axis=0))
@@ -92,7 +83,8 @@ def _seems_upside_down(blocks: np.ndarray) -> bool:
     levels = np.nan_to_num((inner - ground) / (peak - ground))
     smooth = (levels[2:] + levels[1:-1] + levels[:-2]) / 3
     # The clip leaves out the steps between bright layers, and the cube lets the steep ones decide.
-    falls_faster = np.median((np.diff(smooth.clip(0, 0.4), axis=0) ** 3).sum(axis=0)) < 0
+    steps = np.diff(smooth.clip(0, 0.4), axis=0) ** 3
+    falls_faster = np.median(steps.sum(axis=0)) < 0 and steps.sum() < -_MIN_ASYMMETRY * np.abs(steps).sum()
     # So does an upright retina whose surface is above the frame. But it has no sharp edge below.
     has_surface = np.median((levels[:-2].clip(0, 0.5) - levels[2:].clip(0, 0.5)).max(axis=0)) > 0.3
     return bool(falls_faster and has_surface and np.mean(smooth[0] > 0.4) < 0.35)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from octwave.io.formats import scan_stem
 
-PICTURE_FOLDERS = ("masks", "probabilities", "dicom", "gradcam")
+PICTURE_FOLDERS = ("masks", "layers", "probabilities", "dicom", "gradcam")
 _FIGURES = ("examples.png", "confusion.png", "detection.png")
 
 

@@ -32,7 +32,7 @@ from octwave.runtime.files import write_json, write_table
 
 JOB_FILE, RESULT_FILE, PROBLEM_FILE = "job.json", "outcome.json", "problem.txt"
 COPIES_PREFIX = "scans-"
-_INHERITED = ("clean_borders", "crop_to_retina", "image_size", "patch_size", "min_lesion_px")
+_INHERITED = ("use_layers", "clean_borders", "crop_to_retina", "image_size", "patch_size", "min_lesion_px")
 _COPIES_READING = ReadingOptions(bscan_axis=2)  # the copies have the default `Layout`
 _SCORES = {"dice_all_fluid": "Dice of all fluid", "dice_class_mean": "mean Dice of the classes"}
 
@@ -108,7 +108,7 @@ def fine_tune(job: RoundJob, folder: Path) -> RoundResult:
             classes=served.card.classes,
             output_dir=folder,
             run_name=f"label {folder.name}",
-            **{name: served.card.settings[name] for name in _INHERITED},
+            **{name: value for name, value in served.card.settings.items() if name in _INHERITED},
             **job.settings.model_dump(exclude={"keep_classes"}, exclude_none=True),
             **shared,
         )

@@ -18,8 +18,8 @@ from octwave.bundle.settings import SHIPPED
 from octwave.bundle.tasks import SEGMENTATION
 from octwave.bundle.trained import WEIGHTS, TrainedModel
 from octwave.inference.model import Model
+from octwave.inference.quality import assess
 from octwave.io import Scan, Spacing
-from octwave.io.quality import quality_issue
 from octwave.label_app.datastore import FINAL, Datastore
 from octwave.label_app.folders import READERS_MARK, Entry, read_state
 from octwave.label_app.guards import NotFoundError
@@ -44,6 +44,7 @@ _REPLY_FIELDS = {
         "coverage",
         "unusable",
     ),
+    *("thickness", "fovea", "fovea_source"),
 }
 Reply = tuple[Path | None, dict[str, Any]]
 
@@ -242,8 +243,10 @@ class MostUncertain(Strategy):
 
     def _score(self, model: Model, bscan: np.ndarray, spacing: Spacing) -> float:
         """The share of a B-scan's pixels that the network expects to have wrong, or 0 if it is unusable."""
-        if self._closed or quality_issue(bscan):
+        if self._closed:
             return 0.0
         assert model.threads
-        probabilities = model.threads.submit(model.predict, bscan, spacing).result()["pred"]
-        return float((1 - probabilities.amax(dim=0)).mean())
+        outputs = model.threads.submit(model.outputs, bscan, spacing).result()
+        if assess(bscan, np.asarray(outputs["layers"])).issue:
+            return 0.0
+        return float((1 - outputs["pred"].amax(dim=0)).mean())

@@ -15,13 +15,19 @@ from octwave.measure.fluid import Quantity
 from octwave.measure.geometry import Footprint
 from octwave.measure.maps import Maps
 from octwave.measure.results import SavedSegmentation
+from octwave.measure.thickness import TABLE_CLASS
 
+CST = "(central thickness)"  # no class can have this name
+_SAME_PLACE_MM = 0.25
 Amounts = Mapping[str, Quantity | None]
 
 
 @dataclass(frozen=True)
 class Visit:
-    """A scan in a trend, with each class's amount and its change. What cannot be known is `None`."""
+    """A scan in a trend, with each class's amount and its change. What cannot be known is `None`.
+
+    Where the scans have a central thickness, `CST` holds it, in µm.
+    """
 
     result: SavedSegmentation
     amounts: Amounts
@@ -42,22 +48,26 @@ class Trend:
     compared: str
     borrowed: Sequence[SavedSegmentation] = ()
 
+    @property
+    def units(self) -> dict[str, str]:
+        return {name: "um" if name == CST else self.unit for name in self.visits[0].amounts}
+
     def rows(self) -> Iterator[dict[str, Any]]:
-        for name in self.visits[0].amounts:
+        for name, unit in self.units.items():
             for visit in self.visits:
                 result, amount = visit.result, visit.amounts[name]
                 if any(result is each for each in self.borrowed):
                     continue
                 yield {
                     **result.model_dump(include={"scan", "series", "patient", "eye", "date"}),
-                    "class": name,
+                    "class": TABLE_CLASS if name == CST else name,
                     "validated": name not in result.unvalidated,
-                    "unit": self.unit,
+                    "unit": unit,
                     **{end: getattr(amount, end, None) for end in Quantity.model_fields},
                     "change": visit.change[name],
                     "change_from_first": visit.change_from_first[name],
                     "time": result.time,
-                    "compared": self.compared,
+                    "compared": f"the centre of {self.compared}" if name == CST else self.compared,
                     "status": result.status,
                     "note": visit.note,
                 }
@@ -79,6 +89,15 @@ def trend(
         amounts[id(scan)] = {
             name: each.fluids[name].total(weight) if fluid.px else None for name, fluid in scan.fluids.items()
         }
+    # An eye that fixes beside its fovea has another part of its retina at the scan's centre.
+    is_off_centre = any(scan.fovea_offset_mm > _SAME_PLACE_MM for scan in measured)
+    misplaced = {id(scan) for scan in measured if is_off_centre and scan.fovea_source == "centre"}
+    for scan in scans if any(scan.thickness.cst_um for scan in measured) else ():
+        is_known = scan.status == "ok" and id(scan) not in misplaced
+        amounts[id(scan)] = {
+            **amounts[id(scan)],
+            CST: Quantity.exact(scan.thickness.cst_um if is_known else None),
+        }
 
     visits = []
     references: list[list[Amounts]] = []
@@ -89,7 +108,10 @@ def trend(
             before, first = (
                 (references[-1], references[0]) if references and _is_comparable(scan) else ([], [])
             )
-            found, note = amounts[id(scan)], _note(scan, unit, has_twin=has_twin)
+            found, note = (
+                amounts[id(scan)],
+                _note(scan, unit, has_twin=has_twin, is_misplaced=id(scan) in misplaced),
+            )
             visits.append(Visit(scan, found, _change(found, before, unit), _change(found, first, unit), note))
         if comparable:
             references.append(comparable)
@@ -128,12 +150,16 @@ def _distinct(amounts: Sequence[Amounts]) -> list[Amounts]:
     return [each for index, each in enumerate(amounts) if each not in amounts[:index]]
 
 
-def _note(scan: SavedSegmentation, unit: str, *, has_twin: bool) -> str:
+def _note(scan: SavedSegmentation, unit: str, *, has_twin: bool, is_misplaced: bool) -> str:
     if scan.status != "ok":
         return f"{scan.status.capitalize()}: {scan.error}."
     if not scan.fully_seen:
         return "Part of this scan was not seen, so any amount is bridged, and no change is taken from it."
     notes = ["Unusable B-scans are bridged from their neighbours."] if scan.unusable else []
+    if is_misplaced:
+        notes.append(
+            "No fovea was found, and at other visits it is off centre, so the thickness is not compared."
+        )
     if has_twin:
         later = "is from their mean" if unit == "nl" else "is unknown"
         notes.append(f"No time tells this day's scans apart, so the next change {later}.")

@@ -27,12 +27,23 @@ class Region:
     Attributes:
         share: How much of each A-scan lies in the region.
         coverage: How much of the region the usable B-scans scanned.
-        is_measurable: Enough of it lies on a usable B-scan, or close enough to one to be bridged.
+        in_sight: How much of it lies on a usable B-scan, or close enough to one to be bridged.
     """
 
     share: np.ndarray
     coverage: float
-    is_measurable: bool
+    in_sight: float
+
+    @property
+    def is_measurable(self) -> bool:
+        """Whether enough of it is in sight for an amount of fluid."""
+        return self.in_sight >= MIN_COVERAGE
+
+    def without(self, unseen: np.ndarray, areas: np.ndarray) -> "Region":
+        """The region, where the A-scans marked as `unseen` count as not scanned."""
+        weights = self.share * areas
+        seen = 1 - float(weights[unseen].sum() / weights.sum()) if weights.any() else 1
+        return Region(self.share, self.coverage * seen, self.in_sight * seen)
 
 
 def side_directions(footprint: Footprint, eye: Eye | None) -> dict[str, Direction]:
@@ -57,7 +68,7 @@ def regions(footprint: Footprint, eye: Eye | None, sampling: Sampling) -> dict[s
     def region(inside: np.ndarray, area_mm2: float) -> Region:
         in_sight = ((inside & is_in_sight).mean(axis=1) * areas).sum(axis=1) / area_mm2
         coverage = min(float(in_sight[sampling.usable].sum()), 1.0)
-        return Region(inside.mean(axis=1), coverage, bool(in_sight.sum() >= MIN_COVERAGE))
+        return Region(inside.mean(axis=1), coverage, float(in_sight.sum()))
 
     right, down = (x * per_x + y * per_y for per_x, per_y in footprint.axes.T)
     is_sideways = np.abs(right) >= np.abs(down)

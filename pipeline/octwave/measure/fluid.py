@@ -8,10 +8,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel
 from scipy import ndimage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from octwave.measure.etdrs import DISCS, SECTORS, Region
 from octwave.measure.geometry import Footprint
 from octwave.measure.uncertainty import Factors, count_spread, spread_per_ascan
+
+_IN_ONE_BSCAN = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 
 
 class Quantity(BaseModel):
@@ -20,6 +24,11 @@ class Quantity(BaseModel):
     value: float
     low: float | None = None
     high: float | None = None
+
+    @classmethod
+    def exact(cls, value: float | None) -> "Quantity | None":
+        """A value that has no range, if it is known."""
+        return None if value is None else cls(value=value)
 
     @classmethod
     def around(cls, value: float, spread: float, factor: float | None) -> "Quantity":
@@ -54,13 +63,27 @@ def bounding_box(found: np.ndarray) -> tuple[slice, ...] | None:
     return tuple(box)
 
 
-def count_lesions(found: np.ndarray, *, joined: bool = True) -> int:
-    """Count regions of a (B-scans, rows, columns) map. Unless `joined`, each B-scan stands alone."""
-    touching = np.zeros((3, 3, 3), bool)
-    touching[1] = True
-    touching[:, 1, 1] = joined
-    box = bounding_box(found)
-    return int(ndimage.label(found[box], touching)[1]) if box else 0
+def count_lesions(found: np.ndarray, floors: np.ndarray | None = None) -> int:
+    """Count the regions of a (B-scans, rows, columns) map.
+
+    With `floors`, the row of BM in each A-scan, regions of neighbouring B-scans are one lesion if they
+    overlap at the same height above it. Without, each B-scan stands alone.
+    """
+    if not (box := bounding_box(found)):
+        return 0
+    regions, count = ndimage.label(found[box], _IN_ONE_BSCAN)
+    if floors is None:
+        return int(count)
+    shifts = np.rint(np.nan_to_num(np.diff(floors[box[0], box[2]], axis=0))).astype(int)
+    pairs = [np.zeros(0, int)]
+    for own, following, shift in zip(regions[:-1], regions[1:], shifts, strict=True):
+        rows, columns = np.nonzero(own)
+        moved = rows + shift[columns]
+        met = following[moved.clip(0, len(own) - 1), columns] * ((moved >= 0) & (moved < len(own)))
+        pairs.append(np.unique((own[rows, columns].astype(int) * (count + 1) + met)[met > 0]))
+    ends = np.divmod(np.concatenate(pairs), count + 1)
+    links = coo_array((np.ones(len(ends[0])), ends), (count + 1, count + 1))
+    return int(connected_components(links, directed=False)[0]) - 1  # the background is one of them
 
 
 def relative_errors(probability: np.ndarray, found: np.ndarray, true: np.ndarray) -> dict[str, float]:
@@ -80,14 +103,14 @@ class Outline:
         mask: (B-scans, rows, columns), true in the class's pixels. Unusable B-scans are left out.
         map: The class from the front, with unusable B-scans bridged.
         footprint: Where the A-scans lie, if the spacing is known.
-        is_volume: The B-scans are neighbours, so a lesion may continue from one into the next.
+        floors: The row of BM in each of the mask's A-scans, if the B-scans are neighbours in a raster.
     """
 
     mask: np.ndarray
     map: FluidMap
     footprint: Footprint | None
     factors: Factors
-    is_volume: bool
+    floors: np.ndarray | None
 
     @property
     def raster(self) -> Footprint | None:
@@ -121,7 +144,7 @@ def _enface_area(outline: Outline) -> float | None:
 
 
 def _lesions(outline: Outline) -> Quantity:
-    count = count_lesions(outline.mask, joined=outline.is_volume)
+    count = count_lesions(outline.mask, outline.floors)
     found = Quantity.around(count, count_spread(count), outline.factors.count)
     if found.low is None or found.high is None:
         return found
@@ -134,7 +157,7 @@ class Fluid(BaseModel):
     Attributes:
         mm2: The area within the B-scans, summed over them.
         enface_mm2: The area of retina that has the fluid, seen from the front.
-        lesions: Connected regions, followed across the B-scans of a raster.
+        lesions: Connected regions, followed across the B-scans of a raster at their height above BM.
         etdrs_nl: The volume in each of the nine sectors, and in the central 1, 3 and 6 mm.
     """
 

@@ -13,8 +13,11 @@ from octwave.runtime.files import replacing
 
 @dataclass(frozen=True)
 class Maps:
+    """Each fluid from the front, and the retina's `thickness` in rows, which is NaN where it is unknown."""
+
     fluids: dict[str, FluidMap]
     footprint: Footprint | None
+    thickness: np.ndarray | None = None
 
     def save(self, path: Path) -> None:
         each = self.fluids.values()
@@ -24,6 +27,8 @@ class Maps:
             "spread": [one.spread for one in each],
             "factors": np.array([one.factor for one in each], float),
         }
+        if self.thickness is not None:
+            arrays["thickness"] = self.thickness
         if self.footprint:
             arrays |= {name: value for name, value in vars(self.footprint).items() if value is not None}
         with replacing(path) as draft:
@@ -40,4 +45,6 @@ class Maps:
                     tuple(file[name].tolist()) if name in file else None for name in ("along", "across")
                 )
                 footprint = Footprint(float(file["axial"]), file["x"], file.get("lines"), along, across)
-            return cls(dict(zip(file["classes"].tolist(), each, strict=True)), footprint)
+            return cls(
+                dict(zip(file["classes"].tolist(), each, strict=True)), footprint, file.get("thickness")
+            )

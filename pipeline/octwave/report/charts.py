@@ -1,16 +1,17 @@
-"""Charts of amounts of fluid."""
+"""Charts of amounts of fluid, and of thickness."""
 
 import datetime
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from PIL import Image
 
-from octwave.measure.change import Trend
+from octwave.measure.change import CST, Trend
 from octwave.report.overlays import colour, data_url
 
 _MARKERS = "osD^vP*"
@@ -27,8 +28,20 @@ def figure_url(figure: Figure) -> str:
 
 
 def trend_chart(trend: Trend, classes: Sequence[str], unit: str) -> Figure:
-    figure = Figure(figsize=(9, 3.8), dpi=130, layout="constrained")
-    axes = figure.subplots()
+    """A panel for the fluids, and one for the central thickness, for each that the scans have."""
+    fluids = [name for name in trend.units if name != CST]
+    panels = {f"Fluid ({unit})": fluids, "Central thickness (µm)": [CST] * (CST in trend.units)}
+    panels = {label: names for label, names in panels.items() if names} or {"": []}
+    figure = Figure(figsize=(9, 1.6 + 2 * len(panels)), dpi=130, layout="constrained")
+    for (axes,), (label, names) in zip(
+        figure.subplots(len(panels), sharex=True, squeeze=False), panels.items(), strict=True
+    ):
+        _plot_visits(axes, trend, names, classes)
+        axes.set(ylabel=label)
+    return figure
+
+
+def _plot_visits(axes: Axes, trend: Trend, names: Sequence[str], classes: Sequence[str]) -> None:
     results = [visit.result for visit in trend.visits]
     days = date2num(
         [datetime.datetime.combine(each.date, each.time or datetime.time()) for each in results if each.date]
@@ -39,15 +52,16 @@ def trend_chart(trend: Trend, classes: Sequence[str], unit: str) -> Figure:
             axes.annotate(
                 result.status, (day, 1), xycoords=("data", "axes fraction"), ha="center", va="bottom"
             )
-    for name in trend.visits[0].amounts:
+    for name in names:
         known = [
             (day, each)
             for day, visit in zip(days, trend.visits, strict=True)
             if (each := visit.amounts[name])
         ]
         times, amounts = [day for day, _ in known], [amount for _, amount in known]
-        index = classes.index(name)
-        tint = colour(index + 1)
+        index, tint = (
+            (0, "#1B2430") if name == CST else (classes.index(name), colour(classes.index(name) + 1))
+        )
         axes.plot(
             times,
             [each.value for each in amounts],
@@ -61,11 +75,11 @@ def trend_chart(trend: Trend, classes: Sequence[str], unit: str) -> Figure:
             axes.fill_between(times, low, high, color=tint, alpha=0.15, lw=0)
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    axes.set(ylabel=f"Fluid ({unit})", ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
-    for text in axes.legend(frameon=False).get_texts():
-        text.set_parse_math(False)
-    return figure
+    if names and names != [CST]:
+        axes.set(ylim=(0, None))
+        for text in axes.legend(frameon=False).get_texts():
+            text.set_parse_math(False)
 
 
 def bland_altman(amounts: pd.DataFrame, scores: pd.DataFrame, unit: str) -> Figure:

@@ -8,6 +8,9 @@ from PIL import Image, ImageColor
 
 # The Okabe-Ito colours, which stay apart under each kind of colour blindness.
 COLOURS = ("#E69F00", "#56B4E9", "#CC79A7", "#009E73", "#F0E442", "#0072B2", "#D55E00")
+LINE_COLOURS = {"ILM": "#FF5A5A", "RPE": "#F0E442", "BM": "#2FD6A3"}
+_THICKNESS_COLOURS = ("#2B4C9B", "#3FA7D6", "#59CD90", "#F4E25A", "#F79D4B", "#DE3C3C", "#FFF0F0")
+_LINE_POINTS = 300
 _PALETTE = [0, 0, 0, 0] + [
     part for each in COLOURS for alpha in (70, 255) for part in (*ImageColor.getrgb(each), alpha)
 ]
@@ -52,6 +55,26 @@ def height_picture(share: np.ndarray, value: int) -> Image.Image:
     return Image.fromarray(
         np.stack([np.interp(shade, (0, 0.55, 1), part) for part in stops.T], -1).astype(np.uint8)
     )
+
+
+def thickness_picture(share: np.ndarray) -> Image.Image:
+    """From blue where `share` is 0, through green and red, to white at 1, as devices draw thickness."""
+    stops = np.array([ImageColor.getrgb(each) for each in _THICKNESS_COLOURS])
+    places = np.linspace(0, 1, len(stops))
+    colours = [np.interp(np.nan_to_num(share), places, part) for part in stops.T]
+    return Image.fromarray(np.stack([*colours, 255 * np.isfinite(share)], -1).astype(np.uint8))
+
+
+def line_path(depths: np.ndarray) -> str:
+    """A boundary as an SVG path in the B-scan's pixels, broken where it is NaN."""
+    step = len(depths) // _LINE_POINTS + 1
+    places = np.arange(step // 2, len(depths), step)
+    is_known = np.isfinite(depths[places])
+    starts = is_known & ~np.r_[False, is_known[:-1]]
+    points = zip(
+        starts[is_known].tolist(), places[is_known].tolist(), depths[places][is_known].tolist(), strict=True
+    )
+    return "".join(f"{'M' if start else ' '}{x}.5 {y:.1f}" for start, x, y in points)
 
 
 def data_url(picture: Image.Image, kind: str = "png") -> str:

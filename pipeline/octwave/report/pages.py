@@ -11,17 +11,18 @@ from PIL import Image
 
 from octwave.bundle.trained import DEMONSTRATION, TrainedModel
 from octwave.io import Scan
+from octwave.measure.change import CST
 from octwave.measure.etdrs import DISCS, SECTORS, side_directions
 from octwave.measure.fluid import MEASUREMENTS
 from octwave.measure.followup import FollowUp
 from octwave.measure.maps import Maps
 from octwave.measure.results import SavedClassification, SavedResult, SavedSegmentation
-from octwave.report.enface import en_face
-from octwave.report.overlays import colour, data_url, grey, label_layer
+from octwave.report.enface import fluid_map, thickness_map
+from octwave.report.overlays import LINE_COLOURS, colour, data_url, grey, label_layer, line_path
 from octwave.runtime.files import write_text
 from octwave.runtime.version import __version__
 
-UNITS = {"px": "px", "mm2": "mm²", "nl": "nL"}
+UNITS = {"px": "px", "mm2": "mm²", "nl": "nL", "um": "µm"}
 MAX_VIEWER_PX = (1024, 640)
 
 
@@ -47,6 +48,8 @@ _TEMPLATES.globals |= {
     "UNITS": UNITS,
     "MEASUREMENTS": MEASUREMENTS,
     "DEMONSTRATION": DEMONSTRATION,
+    "LINE_COLOURS": LINE_COLOURS,
+    "CST": CST,
 }
 
 
@@ -61,10 +64,11 @@ def write_page(path: Path, template: str, trained: TrainedModel | None, **conten
     write_text(path, _TEMPLATES.get_template(f"{template}.html").render(**about_model, **content))
 
 
-def viewer_frame(bscan: np.ndarray, labels: np.ndarray) -> dict[str, str]:
+def viewer_frame(bscan: np.ndarray, labels: np.ndarray, layers: np.ndarray) -> dict[str, Any]:
     return {
         "scan": data_url(grey(bscan).resize(_viewer_size(*bscan.shape)), "jpeg"),
         "fluid": data_url(label_layer(labels)) if labels.any() else "",
+        "lines": [line_path(depths) for depths in layers],
     }
 
 
@@ -77,11 +81,12 @@ def write_segmentation(
     trained: TrainedModel,
     result: SavedSegmentation,
     scan: Scan,
-    frames: list[dict[str, str]],
+    frames: list[dict[str, Any]],
     maps: Maps,
 ) -> None:
     fluid_px = sum((each.pixels.sum(axis=1) for each in maps.fluids.values()), np.zeros(len(frames)))
-    classes = trained.card.classes
+    classes, has_maps = trained.card.classes, scan.is_volume and maps.thickness is not None
+    middle = round(result.fovea[1]) if result.fovea else len(frames) // 2 + 1
     write_page(
         path,
         "segmentation",
@@ -90,11 +95,10 @@ def write_segmentation(
         scan=scan,
         frames=frames,
         size=_viewer_size(*scan.pixels.shape[1:]),
-        start=int(fluid_px.argmax()) if fluid_px.any() else [*result.unusable, len(frames) // 2 + 1][0] - 1,
+        start=int(fluid_px.argmax()) if fluid_px.any() else [*result.unusable, middle][0] - 1,
+        thickness=thickness_map(result, maps) if has_maps else None,
         maps={
-            name: en_face(result, maps, name, classes.index(name) + 1)
-            for name in maps.fluids
-            if scan.is_volume
+            name: fluid_map(result, maps, name, classes.index(name) + 1) for name in maps.fluids if has_maps
         },
         sides=side_directions(maps.footprint, result.eye) if maps.footprint else {},
         regions=[*SECTORS, *DISCS],
@@ -105,7 +109,7 @@ def write_classification(
     path: Path, trained: TrainedModel, result: SavedClassification, scan: Scan, gradcam: np.ndarray | None
 ) -> None:
     pictures = [
-        grey(scan.pixels[len(scan.pixels) // 2]),
+        grey(scan.pixels[result.shown - 1]),
         *([] if gradcam is None else [Image.fromarray(gradcam)]),
     ]
     urls = [data_url(picture, "jpeg") for picture in pictures]

@@ -27,7 +27,7 @@ class ScanModel:
         """Run a scan, or several: a list of them, or a table with the column `image`.
 
         A scan is a file, or pixels as (rows, columns) or (B-scans, rows, columns). A segmenter gives each
-        scan's mask, and a classifier a table with a row for each scan.
+        scan's mask, a layer model its label map, and a classifier a table with a row for each scan.
         """
         if isinstance(model_input, pd.DataFrame | dict):
             if "image" not in model_input:
@@ -46,7 +46,9 @@ class ScanModel:
     def _segment(self, given: Any) -> np.ndarray:
         scan = ReadingOptions().scan(given)
         _warn_if_flagged(result := self.model.segment(scan))
-        mask = on_source_grid(result.mask, scan)
+        mask = on_source_grid(
+            result.mask if result.fluids else result.layers.regions(len(scan.pixels[0])), scan
+        )
         return mask[0] if len(mask) == 1 and np.ndim(given) != 3 else mask
 
     def _classify(self, given: Any) -> dict[str, Any]:

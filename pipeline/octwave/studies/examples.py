@@ -6,11 +6,13 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel
 
+from octwave.bundle.tasks import LAYERS
 from octwave.data.cases import Case
 from octwave.data.cohort import Cohort
 from octwave.inference.attention import Attention
 from octwave.inference.model import Model
 from octwave.io import Scan
+from octwave.measure.layers import Layers
 from octwave.report.overlays import data_url, grey, heat_overlay, overlay
 
 COUNT = 3
@@ -46,6 +48,8 @@ def draw_result(case: Case, model: Model) -> Example:
     scan, index = _shown(case)
     bscan = scan.pixels[index]
     outputs = model.predict(bscan, scan.spacing)
+    if model.trained.task == LAYERS:
+        return _example(overlay(bscan, Layers(*outputs["layers"].numpy()).regions(len(bscan))), "regions")
     if isinstance(case.label, Path):
         return _example(overlay(bscan, outputs["mask"]), f"{np.count_nonzero(outputs['mask']):,} px")
     winner = int(outputs["pred"].argmax())

@@ -15,7 +15,6 @@ from octwave.bundle.tasks import Task
 from octwave.data.cases import Case
 from octwave.data.cohort import Cohort, other_folds
 from octwave.io.options import listed
-from octwave.phantom import write_cohort
 from octwave.runtime.errors import InputError
 from octwave.studies.design import FIXED, SAME_FOR_ALL, SET_BY_STUDY, Design
 
@@ -88,7 +87,7 @@ def make_plan(
     shared: dict[str, Any] = {"experiment": design.name}
     shared |= ({} if data else _evaluated(task, "data")) | design.settings
     shared |= {key: value for key, value in QUICK.items() if options.quick and key in known} | given | FIXED
-    shared["data"] = data or write_cohort(folder / "phantoms", masks=task.has_masks)
+    shared["data"] = data or task.write_phantoms(folder / "phantoms")
     shared["folds"] = options.folds
     # Some defaults follow other settings, which an arm may change.
     pinned = [key for key in (*SAME_FOR_ALL, "experiment", "log_pictures") if key in known]

@@ -1,4 +1,4 @@
-"""The two papers' objectives, and the learning rate over a training."""
+"""The objectives of the three tasks, and the learning rate over a training."""
 
 import math
 
@@ -6,10 +6,12 @@ import torch
 from monai.losses import TverskyLoss
 from monai.utils import convert_to_tensor
 from torch import nn
-from torch.nn.functional import nll_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, nll_loss
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from octwave.measure.layers import FOVEA, RETINA, RPE_TO_BM
+from octwave.networks.boundaries import LayerOutputs
 from octwave.networks.filters import PRRelaxFilter, reconstruction_loss
 
 
@@ -47,6 +49,36 @@ class FluidLoss(nn.Module):
         losses = self.tversky(predicted, truth.float()).clamp(min=1e-7) ** self.gamma
         overlap = torch.lerp(losses[1:].mean(), losses[0], self.union_weight)
         return overlap + self.cross_entropy_weight * nll_loss(log_probabilities, labels[:, 0].long())
+
+
+class LayersLoss(nn.Module):
+    """Cross-entropies of the regions, of whether each A-scan has layers, and of whether it is in the fovea.
+
+    Args:
+        has_fovea: Whether the labels mark the fovea. If not, the third is left out.
+        presence_weight: The weight of the second. That of the regions is 1.
+        fovea_weight: The weight of the third.
+    """
+
+    def __init__(
+        self, presence_weight: float = 0.05, fovea_weight: float = 0.12, has_fovea: bool = True
+    ) -> None:
+        super().__init__()
+        self.presence_weight = presence_weight
+        self.fovea_weight = fovea_weight * has_fovea
+
+    def forward(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        labels, outputs = convert_to_tensor(labels, track_meta=False)[:, 0], LayerOutputs.of(logits)
+        is_fovea = labels == FOVEA
+        # A tilted view has 0 below the frame, where the last region goes on.
+        regions = labels.masked_fill(is_fovea, RETINA).cummax(dim=1).values.long()
+        has_layers = ((regions == RETINA) | (regions == RPE_TO_BM)).any(dim=1).float()
+        per_ascan = nll_loss(outputs.regions.log_softmax(dim=1), regions, reduction="none").mean(dim=1)
+        return (
+            (per_ascan * has_layers).mean()
+            + self.presence_weight * binary_cross_entropy_with_logits(outputs.presence, has_layers)
+            + self.fovea_weight * binary_cross_entropy_with_logits(outputs.fovea, is_fovea.any(dim=1).float())
+        )
 
 
 class WithReconstructionLoss(nn.Module):

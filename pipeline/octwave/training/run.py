@@ -11,13 +11,14 @@ from octwave.bundle.config import Resolved
 from octwave.bundle.settings import SHIPPED
 from octwave.bundle.trained import DEMONSTRATION, ModelCard, TrainedModel
 from octwave.bundle.workflow import run_bundle
-from octwave.bundle.writing import versions, without_paths, write_card, write_model
+from octwave.bundle.writing import copy_layers, versions, without_paths, write_card, write_model
 from octwave.data.cohort import Cohort
 from octwave.data.fingerprints import Fingerprint
 from octwave.data.records import Split
 from octwave.evaluation.results import OUTPUTS, Evaluation
 from octwave.evaluation.scorer import Scorer
 from octwave.evaluation.unseen import scored_cohort
+from octwave.inference.model import LayerFinder
 from octwave.runtime.console import say
 from octwave.runtime.files import write_json, write_table
 from octwave.runtime.folders import recipe
@@ -45,6 +46,7 @@ class TrainingRun:
 
     Attributes:
         learned: The config's values that come from the data, and that the trained model must keep.
+        layer_finder: That of a model which uses the layers. The model gets a copy of its weights.
     """
 
     trainer: SupervisedTrainer
@@ -57,10 +59,11 @@ class TrainingRun:
     resolved: Resolved
     learned: dict[str, Any]
     in_channels: int
+    layer_finder: LayerFinder | None = None
 
     def __post_init__(self) -> None:
         pretrained = self.resolved.task.bound_to_weights and self.resolved.settings.pretrained
-        self._origin = TrainedModel(pretrained) if pretrained else None
+        self._origin = TrainedModel(pretrained, self.resolved.task) if pretrained else None
 
     def run(self) -> Training | None:
         """Train. In a distributed training, only the first rank writes and logs, and only it has a result."""
@@ -73,8 +76,10 @@ class TrainingRun:
         folder, config = self.workspace.folder, without_paths(self.resolved.config, self.resolved.task)
         if self._origin:
             config["pretrained"] = SHIPPED if self._origin.is_shipped else self._origin.identity
+        if self.layer_finder:
+            config["layers"] = None  # the trained model's own copy takes its place
         settings = {name: config[name] for name, _ in self.resolved.settings if name not in _PLACES}
-        learning = recipe(config | {"data": self.cohort.fingerprint()}, INCIDENTAL)
+        learning = recipe(config | {"data": self.cohort.fingerprint(), **self._layers()}, INCIDENTAL)
         earlier_id = self.workspace.unfinished().get("mlflow_run_id")
         resumed_id = earlier_id if self.workspace.carries_on(learning) else None
         self._introduce()
@@ -96,6 +101,9 @@ class TrainingRun:
         say(f"Model: {self.workspace.model}", *([DEMONSTRATION] if card.demonstration else []))
         return Training(self.workspace.model, card, evaluations, run_id)
 
+    def _layers(self) -> dict[str, str]:
+        return {"layers": self.layer_finder.trained.identity} if self.layer_finder else {}
+
     def _introduce(self) -> None:
         folder = self.workspace.folder
         self.cohort.save(folder / "split.csv")
@@ -111,6 +119,7 @@ class TrainingRun:
             "classes": ", ".join(self.cohort.classes),
             "demonstration": str(self.cohort.simulated).lower(),
             "data_fingerprint": self.cohort.fingerprint(),
+            **self._layers(),
             "mlflow.note.content": " ".join(self._notes()),
             **{
                 f"{split}_{what}": str(n)
@@ -170,6 +179,8 @@ class TrainingRun:
             card.seldom_outlined = tuple(name for name in card.trained_classes if name not in card.ranges)
         learned = self.learned | calibrated
         write_model(draft, self.resolved.task, config, learned, self.evaluator.network, self._fingerprints())
+        if self.layer_finder:
+            copy_layers(self.layer_finder.trained.path, draft)
         write_card(draft, card, self.in_channels)
         return card
 

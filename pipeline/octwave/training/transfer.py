@@ -1,11 +1,11 @@
 """Starting a segmenter from a trained one."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from octwave.bundle.tasks import SEGMENTATION, task_named
 from octwave.bundle.trained import TrainedModel, read_weights
 from octwave.data.cohort import Cohort
 from octwave.evaluation.unseen import seen_cases
@@ -13,16 +13,9 @@ from octwave.runtime.console import say
 from octwave.runtime.errors import InputError, raise_problems
 
 
-def inherited_pixel_size(
-    given: Sequence[float] | None, pretrained: str | Path | None, cohort: Cohort
-) -> Sequence[float] | None:
-    """The size to resample to. The pretrained model's is kept only if every scan can be brought to it."""
-    if given or pretrained is None or not all(case.footprint for case in cohort.cases):
-        return given
-    return TrainedModel(pretrained).components.get("resample_to")
-
-
-def start_from_segmenter(network: nn.Module, pretrained: str | Path | None, cohort: Cohort) -> nn.Module:
+def start_from_segmenter(
+    network: nn.Module, pretrained: str | Path | None, cohort: Cohort, task: str = SEGMENTATION.name
+) -> nn.Module:
     """Load the pretrained weights, with an output for each of the cohort's classes.
 
     A class takes the output of the pretrained class of the same name. Without one, it takes the output of the
@@ -30,9 +23,10 @@ def start_from_segmenter(network: nn.Module, pretrained: str | Path | None, coho
     """
     if pretrained is None:
         return network
-    trained = TrainedModel(pretrained)
+    trained = TrainedModel(pretrained, task_named(task))
     _refuse_seen_scans(trained, cohort)
-    say(f"Starting from a pretrained model, with its input channels: {trained.card.settings['channels']}.")
+    channels = trained.card.settings.get("channels")
+    say("Starting from a pretrained model" + (f", with its input channels: {channels}." if channels else "."))
     weights, own = read_weights(trained.path), network.state_dict()
     theirs = ["", *(name.casefold() for name in trained.card.classes)]
     ours = ["", *(name.casefold() for name in cohort.classes)]

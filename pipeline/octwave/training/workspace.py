@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from octwave.bundle.config import Resolved
-from octwave.phantom import write_cohort
 from octwave.runtime.errors import InputError
 from octwave.runtime.folders import OutputFolder, Recipe, differences, digest, recipe
 from octwave.runtime.ranks import from_first, rank, rank_count
@@ -91,7 +90,7 @@ class Workspace:
                 return self._take(next(folders))
 
     def data_or_phantoms(self, data: Path | None) -> Path:
-        return data or write_cohort(self.folder / "phantoms", masks=self.task.has_masks)
+        return data or self.task.write_phantoms(self.folder / "phantoms")
 
     def unfinished(self) -> dict[str, Any]:
         """The `mlflow_run_id` and the `recipe` of a training that has begun here, or nothing."""

@@ -1,5 +1,5 @@
-const [bscan, fluid, slider, overlay, position] =
-  ["bscan", "fluid", "slider", "overlay", "position"].map((id) => document.getElementById(id));
+const [bscan, fluid, lines, slider, overlay, position] =
+  ["bscan", "fluid", "lines", "slider", "overlay", "position"].map((id) => document.getElementById(id));
 const bscans = JSON.parse(document.getElementById("frames").textContent);
 
 function show(number) {
@@ -8,6 +8,7 @@ function show(number) {
   bscan.src = frame.scan;
   if (frame.fluid) fluid.src = frame.fluid;
   fluid.hidden = !(overlay.checked && frame.fluid);
+  frame.lines.forEach((path, index) => lines.children[index].setAttribute("d", overlay.checked ? path : ""));
   position.textContent = slider.value;
 }
 

@@ -1,4 +1,4 @@
-"""A trained model as one ONNX file, from the grey B-scan to the probabilities."""
+"""A trained model as one ONNX file, from the grey B-scan to the probabilities or the layers."""
 
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from octwave.bundle.trained import DEMONSTRATION
 from octwave.inference.model import load_model
 from octwave.runtime.errors import InputError
 from octwave.runtime.files import replacing
-from octwave.serving.onnx.description import description
+from octwave.serving.onnx.description import description, output_names
 from octwave.serving.onnx.steps import chain_of
 
 __all__ = ["OnnxExport", "export_onnx"]
@@ -20,7 +20,7 @@ class OnnxExport:
 
     Attributes:
         classes: The names of the output's channels.
-        difference: The largest difference of a probability from PyTorch's, in the check.
+        difference: The largest difference of an output from PyTorch's, in the check.
         steps_outside: Each of the model's steps that the file does not hold, with what it does.
         demonstration: Whether the model was trained on simulated scans.
     """
@@ -32,7 +32,7 @@ class OnnxExport:
     demonstration: bool
 
     def summary(self) -> str:
-        lines = [f"Wrote {self.path}. Its probabilities are within {self.difference:.1g} of PyTorch's."]
+        lines = [f"Wrote {self.path}. Its outputs are within {self.difference:.1g} of PyTorch's."]
         if self.steps_outside:
             lines += ["These steps are left to you:", *(f"  {step}" for step in self.steps_outside.values())]
         return "\n".join(lines + [DEMONSTRATION] * self.demonstration)
@@ -60,4 +60,4 @@ def export_onnx(folder: str | Path, output_dir: Path) -> OnnxExport:
         onnx.helper.set_model_props(graph, description(model.trained, chain))
         onnx.save(graph, draft)
         difference = checked_difference(draft, replace(model, preprocessing=chain.preprocessing))
-    return OnnxExport(path, card.outputs, difference, chain.outside, card.demonstration)
+    return OnnxExport(path, output_names(card), difference, chain.outside, card.demonstration)

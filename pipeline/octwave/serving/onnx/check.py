@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import torch
 
+from octwave.bundle.tasks import LAYERS
 from octwave.inference.model import Model
 from octwave.io import Spacing
 from octwave.phantom import simulate
@@ -19,7 +20,7 @@ SHAPES = ((3, 97, 163), (1, 430, 142), (2, 128, 416))
 
 
 def checked_difference(file: Path, model: Model) -> float:
-    """The largest difference of any probability, or an error if that is beyond the tolerance."""
+    """The largest difference of any output, or an error if that is beyond the tolerance."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 4  # its errors arrive as exceptions too
@@ -28,14 +29,21 @@ def checked_difference(file: Path, model: Model) -> float:
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         for batch in _batches():
             (found,) = session.run(None, {INPUT: batch[:, None]})
-            for probabilities, bscan in zip(found, batch, strict=True):
-                expected = np.asarray(model.predict(bscan, Spacing())["pred"])
-                differences.append(np.abs(probabilities - expected).max())
+            for result, bscan in zip(found, batch, strict=True):
+                outputs = model.predict(bscan, Spacing())
+                if model.trained.task == LAYERS:  # as shares of the picture's height
+                    off = (
+                        np.nan_to_num(result, nan=-len(bscan))
+                        - outputs["layers"].nan_to_num(-len(bscan)).numpy()
+                    )
+                    differences.append(np.abs(off).max() / len(bscan))
+                else:
+                    differences.append(np.abs(result - np.asarray(outputs["pred"])).max())
     except Exception as error:
         raise _refusal(one_line(error)) from error
     largest = float(np.max(differences))
     if not largest <= TOLERANCE:  # which NaN is not
-        raise _refusal(f"a probability differs by {largest:.2g}, and {TOLERANCE} is allowed")
+        raise _refusal(f"an output differs by {largest:.2g}, and {TOLERANCE} is allowed")
     return largest
 
 

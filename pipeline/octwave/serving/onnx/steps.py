@@ -12,7 +12,8 @@ from monai.transforms import Compose, Identityd, Resized
 
 import octwave_transforms as transforms
 from octwave.data.datasets import LoadBScand
-from octwave.inference.model import Model
+from octwave.inference.layers import Boundariesd, FindLayersd, WithinLayersd
+from octwave.inference.model import LayerFinder, Model
 from octwave.inference.postprocess import FluidMaskd, OnScanGridd, Probabilitiesd
 from octwave.networks.precision import AutocastInferer
 from octwave.runtime.errors import InputError
@@ -37,19 +38,33 @@ class Chain:
 
     Attributes:
         preprocessing: The model's own transforms that the graph stands for.
-        steps: The same, in the form that can be traced.
+        steps: The same, in the form that can be traced. A layer model among them is a chain of its own.
+        outputs: What makes probabilities or boundaries of the logits.
+        limit: What keeps fluid within the layers, if anything does.
         on_scan_grid: Whether the probabilities are maps, taken back to the input's grid.
         inside: The names of the components that the graph holds.
         outside: For each of the others, what it would have done.
     """
 
     preprocessing: Compose
-    steps: list[Step | RowCrop]
+    steps: list["AnyStep"]
     network: torch.nn.Module
-    probabilities: Probabilitiesd
+    outputs: Probabilitiesd | Boundariesd
+    limit: WithinLayersd | None
     on_scan_grid: bool
     inside: list[str]
     outside: dict[str, str]
+
+    @property
+    def gives_layers(self) -> bool:
+        return isinstance(self.outputs, Boundariesd)
+
+    @property
+    def takes_pixel_size(self) -> bool:
+        return any(isinstance(step, transforms.FlattenRetina) for step in self.steps)
+
+
+AnyStep = Step | Chain | RowCrop | transforms.ZoomToRetina | transforms.FlattenRetina
 
 
 def chain_of(model: Model) -> Chain:
@@ -58,18 +73,20 @@ def chain_of(model: Model) -> Chain:
         raise _unknown(model.inferer)
     before, after = _flat(model.preprocessing), _flat(model.postprocessing)
     _check_postprocessing(after)
-    if Resized not in map(type, before):
+    if not {Resized, transforms.ZoomToRetinad} & set(map(type, before)):
         _check_any_size(model.network)
     outside = {_name(each): _LEFT_OUT[type(each)](each) for each in before + after if type(each) in _LEFT_OUT}
     held = [each for each in before if type(each) not in (*_LEFT_OUT, LoadBScand, Identityd)]
+    finds_layers = FindLayersd in map(type, before)
     return Chain(
         # With no spacing the resampling changes nothing, but the inverse expects its trace.
-        preprocessing=Compose([each for each in before if type(each) is not transforms.CleanBordersd]),
+        preprocessing=Compose([model.without_cleaning().preprocessing]).flatten(),
         steps=[_step(each) for each in held],
         network=model.network,
-        probabilities=after[0],
+        outputs=after[0],
+        limit=next((each for each in after if type(each) is WithinLayersd and finds_layers), None),
         on_scan_grid=len(after) > 1,
-        inside=[_name(each) for each in (*held, model.network, *after[:2])],
+        inside=[_name(each) for each in (*held, model.network, *after) if type(each) not in _LEFT_OUT],
         outside=outside,
     )
 
@@ -89,9 +106,16 @@ _LEFT_OUT: dict[type, Callable[[Any], str]] = {
 }
 
 
-def _step(transform: Any) -> Step | RowCrop:
+def _step(transform: Any) -> AnyStep:
     kind = type(transform)
-    if kind in (transforms.RetinaCropd, transforms.EnergyCropd):
+    if kind is FindLayersd and type(transform.finder) is LayerFinder:
+        return chain_of(transform.finder.model)
+    if kind in (
+        transforms.RetinaCropd,
+        transforms.EnergyCropd,
+        transforms.ZoomToRetinad,
+        transforms.FlattenRetinad,
+    ):
         return transform.transform
     if kind in (transforms.NormalizeOCTIntensityd, transforms.DTCWTEdgeChannelsd):
         return Step(transform.transform)
@@ -114,7 +138,9 @@ def _is_plain_bilinear(resized: Resized) -> bool:
 
 
 def _check_postprocessing(steps: list[Any]) -> None:
-    usual = (Probabilitiesd, OnScanGridd, FluidMaskd)
+    kinds = set(map(type, steps))
+    limit = (WithinLayersd,) if WithinLayersd in kinds else ()
+    usual = (Boundariesd,) if Boundariesd in kinds else (Probabilitiesd, OnScanGridd, *limit, FluidMaskd)
     for place, step in enumerate(steps):
         if (type(step),) != usual[place : place + 1]:
             raise _unknown(step)

@@ -1,4 +1,4 @@
-"""The shipped model's training data, as components of the overlay `shipped.json`."""
+"""The shipped models' training data, as components of the overlays named `shipped.json`."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +18,7 @@ from octwave.data.cohort import Cohort
 from octwave.data.datasets import bscan_weights
 from octwave.data.problems import label_problems, leaks
 from octwave.data.records import Record, read_records
+from octwave.measure.layers import REGIONS
 from octwave.phantom import FLUIDS
 from octwave.runtime.errors import InputError, raise_problems
 
@@ -29,22 +30,48 @@ CREDIT = (
     "master's thesis, LETI, 2025; and model-labelled scans of OCTDL, Kulyabin et al., Scientific Data "
     "11:365, 2024. Both data sets are CC BY 4.0."
 )
+LAYERS_CREDIT = (
+    "Simulated scans; and model-labelled scans of Kermany et al., Cell 172(5):1122, 2018, and of OCTDL, "
+    "Kulyabin et al., Scientific Data 11:365, 2024. Both data sets are CC BY 4.0."
+)
+LAYERS_NOTES = (
+    "The layers were learned from simulated and model-labelled scans, and validated on phantoms.",
+    "BM is uncertain under scars and fibrovascular PEDs, where it can sag into the choroid. The RPE can "
+    "follow subretinal material or a dense exudate. The ILM can dive into a cyst with a very thin roof, "
+    "span a wide macular hole, or rise into a noisy vitreous. The lines can run on through a disc that has "
+    "no cup, and are wrong in a picture that is cut off above the RPE. In a single B-scan, another dip can "
+    "be taken for the fovea.",
+)
 PED_NOTE = "PED was learned from simulated and model-labelled scans alone, and is not validated."
 
 
 def mixed_cohort(outlined: Path, sources: Path, shares: Mapping[str, float], workers: int) -> Cohort:
     """The train and val rows of `outlined`, and `sources/<name>/manifest.csv` for each other share."""
+    cases = _cases(_manifests(sources, shares) | {OUTLINED: outlined}, FLUIDS, workers)
+    return Cohort(cases, FLUIDS, notes=(PED_NOTE,), credit=CREDIT)
+
+
+def layers_cohort(sources: Path, shares: Mapping[str, float], workers: int) -> Cohort:
+    """The train and val rows of `sources/<name>/manifest.csv`, for each share."""
+    cases = _cases(_manifests(sources, shares), REGIONS, workers)
+    return Cohort(cases, REGIONS, notes=LAYERS_NOTES, credit=LAYERS_CREDIT)
+
+
+def _manifests(sources: Path, shares: Mapping[str, float]) -> dict[str, Path]:
     if not isinstance(sources, Path):  # only a Path is kept out of the trained model's config
         raise InputError("the overlay shipped needs the sources that `octwave pretrain` writes; run that")
-    manifests = {name: sources / name for name, share in shares.items() if share} | {OUTLINED: outlined}
+    return {name: sources / name for name, share in shares.items() if share}
+
+
+def _cases(manifests: Mapping[str, Path], classes: Sequence[str], workers: int) -> list[Case]:
     jobs = []
     for source, manifest in manifests.items():
         records = [record for record in read_records(manifest, masks=True) if record.split != "test"]
         jobs += [delayed(_open)(records[n : n + CHUNK], source) for n in range(0, len(records), CHUNK)]
     cases = [case for chunk in Parallel(max(workers, 1))(jobs) for case in chunk]
     real = [case for case in cases if not case.simulated]
-    raise_problems(leaks(real, lookalikes(real)) + label_problems(real, FLUIDS))
-    return Cohort(cases, FLUIDS, notes=(PED_NOTE,), credit=CREDIT)
+    raise_problems(leaks(real, lookalikes(real)) + label_problems(real, classes))
+    return cases
 
 
 def _open(records: Sequence[Record], source: str) -> list[Case]:
