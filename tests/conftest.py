@@ -18,6 +18,8 @@ def pytest_collection_modifyitems(items):
     for test in items:
         if {"segmenter", "classifier"} & set(test.fixturenames):
             test.add_marker("slow")
+    # The long files go first, so that neither worker is left alone with one at the end.
+    items.sort(key=lambda test: test.path.parent.name not in ("training", "safety", "studies", "serving"))
 
 
 @pytest.fixture(scope="session")

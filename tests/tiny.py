@@ -18,6 +18,7 @@ SEGMENTER = {
     "patch_size": 64,
     "filters": (8, 16, 24),
 }
+BARE_SEGMENTER = SEGMENTER | {"use_layers": False}  # quicker, for tests of the engine alone
 CLASSIFIER = {"epochs": 2, "image_size": (64, 96), "batch_size": 8, "pretrained": None}
 
 

@@ -37,7 +37,9 @@ def write_clinic(studies):
     rows = "".join(f"{name}.png,MRN{n // 2}\n" for n, name in enumerate(PICTURES))
     (studies / "manifest.csv").write_text(f"image,patient\n{rows}")
     phantoms["volume"] = simulate(600, (3, *SIZE), severity=1.5)
-    write_opt(studies / "volume.dcm", Exam(phantoms["volume"].pixels, patient="MRN9"), geometry=None)
+    write_opt(
+        studies / "volume.dcm", Exam(phantoms["volume"].pixels, 0.011, 0.037, patient="MRN9"), geometry=None
+    )
     return {name: phantom.labels for name, phantom in phantoms.items()}
 
 

@@ -26,9 +26,9 @@ from octwave.runtime.folders import OutputFolder, Shard
 from octwave.training import tracking
 from octwave.training.handlers import History
 from octwave.training.workspace import Workspace
-from tiny import SEGMENTER, flags, run, save, square_lesion
+from tiny import BARE_SEGMENTER, flags, run, save, square_lesion
 
-TRAINING = SEGMENTER | {"epochs": 3, "score_test": False}
+TRAINING = BARE_SEGMENTER | {"epochs": 3, "score_test": False}
 
 
 def killed_until_done(stride, folder, *words):
@@ -114,7 +114,7 @@ def test_a_killed_batch_ends_as_an_unbroken_one(tmp_path):
 
 def test_a_killed_study_ends_as_an_unbroken_one(few, store, tmp_path):
     (design := tmp_path / "killed.yaml").write_text("bundle: fluid_seg\narms: {plain: {channels: plain}}")
-    settings = SEGMENTER | {"folds": 2, "max_folds": 1, "jobs": 1}
+    settings = BARE_SEGMENTER | {"folds": 2, "max_folds": 1, "jobs": 1}
     octwave.study(design, few, tmp_path / "unbroken", **settings, experiment="unbroken")
     killed_until_done(9, tmp_path / "out", "study", design, "--data", few, *flags(settings))
     models = (read_weights(tmp_path / name / "arms/plain/fold0/model") for name in ("unbroken", "out"))
@@ -222,7 +222,7 @@ def test_names_that_no_table_can_hold_do_not_fail_a_finished_training(few, tmp_p
         for folder, file in {"images": row.image, "labels": row.label}.items():
             (tmp_path / folder).mkdir(exist_ok=True)
             shutil.copy(few.with_name(file), tmp_path / folder / os.fsdecode(b"M\xfcller%d.png" % row.Index))
-    assert octwave.train("fluid_seg", tmp_path, tmp_path / "out", **SEGMENTER).card.scores["val"]
+    assert octwave.train("fluid_seg", tmp_path, tmp_path / "out", **BARE_SEGMENTER).card.scores["val"]
 
 
 def test_only_the_shards_of_one_batch_share_a_folder(tmp_path):

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 import octwave
 from octwave import InputError
 from octwave.bundle.trained import TrainedModel
-from tiny import BUNDLES, CLASSIFIER, SEGMENTER, bundle_command, flags, run
+from tiny import BARE_SEGMENTER, BUNDLES, CLASSIFIER, SEGMENTER, bundle_command, flags, run
 
 
 def only_run(uri):
@@ -83,7 +83,7 @@ def test_the_bare_command_makes_a_marked_demonstration_that_runs_anywhere(task, 
         assert "DEMONSTRATION" in (tmp_path / file).read_text()
 
 
-@pytest.mark.parametrize(("task", "tiny"), [("fluid_seg", SEGMENTER), ("erm_cls", CLASSIFIER)])
+@pytest.mark.parametrize(("task", "tiny"), [("fluid_seg", BARE_SEGMENTER), ("erm_cls", CLASSIFIER)])
 def test_mlflow_run_makes_one_run(task, tiny, tmp_path, no_set_up):
     for name in ("mlflow", "bundles"):
         (tmp_path / name).mkdir()

@@ -11,7 +11,7 @@ from PIL import Image
 import octwave
 from octwave import InputError
 from octwave.training.handlers import History
-from tiny import CLASSIFIER, SEGMENTER, save
+from tiny import BARE_SEGMENTER, CLASSIFIER, save
 
 
 def weights(training):
@@ -24,7 +24,7 @@ def same_weights(first, second):
 
 @pytest.fixture(params=["fluid_seg", "erm_cls"])
 def train(request, fluid_data, class_data, tmp_path):
-    data, tiny = (fluid_data, SEGMENTER) if request.param == "fluid_seg" else (class_data, CLASSIFIER)
+    data, tiny = (fluid_data, BARE_SEGMENTER) if request.param == "fluid_seg" else (class_data, CLASSIFIER)
     return lambda name, **settings: octwave.train(
         request.param, data, tmp_path / name, **tiny | {"score_test": False} | settings
     )
@@ -33,7 +33,7 @@ def train(request, fluid_data, class_data, tmp_path):
 @pytest.fixture
 def train_segmenter(fluid_data, tmp_path):
     return lambda **settings: octwave.train(
-        "fluid_seg", fluid_data, tmp_path / "out", **SEGMENTER | {"score_test": False} | settings
+        "fluid_seg", fluid_data, tmp_path / "out", **BARE_SEGMENTER | {"score_test": False} | settings
     )
 
 
@@ -78,7 +78,8 @@ def test_one_seed_gives_one_result_even_if_interrupted(train, workers, monkeypat
 
 def test_the_disk_cache_gives_the_same_model(fluid_data, tmp_path):
     runs = [
-        octwave.train("fluid_seg", fluid_data, tmp_path / str(gb), cache_gb=gb, **SEGMENTER) for gb in (0, 1)
+        octwave.train("fluid_seg", fluid_data, tmp_path / str(gb), cache_gb=gb, **BARE_SEGMENTER)
+        for gb in (0, 1)
     ]
     assert same_weights(*runs)
     assert not (tmp_path / "0/.octwave-cache").exists()
